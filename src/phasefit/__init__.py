@@ -1,0 +1,31 @@
+"""Autotuned graph and data-mining kernels, in a pipeline that sizes its own jobs.
+
+Names resolve on first use, so that importing the package loads nothing heavy.
+"""
+
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+_SUBPACKAGES = ("graph", "history", "mining", "phases", "reserve")
+_HOMES = {"TranslationError": "errors", "phase": "markers", "reduction": "reductions"}
+
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+TYPE_CHECKING = False  # Importing typing would double the import's cost.
+if TYPE_CHECKING:
+    from phasefit.errors import TranslationError as TranslationError
+    from phasefit.markers import phase as phase
+    from phasefit.reductions import reduction as reduction
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

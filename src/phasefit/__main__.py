@@ -1,0 +1,3 @@
+from phasefit.cli import main
+
+main()

@@ -1,0 +1,19 @@
+"""The `phasefit` command. Each subcommand has a module, which imports its wing only when run."""
+
+import sys
+
+import typer
+
+app = typer.Typer(
+    help="Autotuned graph and data-mining kernels, and jobs sized from their own history.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="phasefit")
+    except (ValueError, OSError) as error:
+        sys.exit(f"phasefit: {error}")

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Test processes share cores, where OpenMP threads that spin starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of other people's graphs, tables and traces."""
+    if "PHASEFIT_REFERENCE_DATA" not in os.environ:
+        pytest.skip("PHASEFIT_REFERENCE_DATA does not name the folder of reference data")
+    return Path(os.environ["PHASEFIT_REFERENCE_DATA"]).resolve()
