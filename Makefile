@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV := .venv
+ACTIVE := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+
+.PHONY: run test lint install gpu-check pins
+
+run: install
+	$(ACTIVE) snakemake --cores all $(ARGS)
+
+test: install
+	$(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+lint: install
+	$(ACTIVE) ruff check
+	$(ACTIVE) ruff format --check
+	$(ACTIVE) mypy
+	$(ACTIVE) snakefmt --check Snakefile workflow
+	$(ACTIVE) snakemake --lint
+
+install: $(VENV)/installed
+
+# EXTRAS=cuda13 or EXTRAS=cuda12 adds CuPy.
+$(VENV)/installed: envs/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --requirement envs/requirements.txt
+	$(VENV)/bin/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+# Installs nothing, since GPU hosts are often offline: PYTHON must have CuPy already.
+gpu-check:
+	PYTHONPATH=src $(PYTHON) -m benchmarks.gpu_check $(STAGES)
+
+pins:
+	uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file envs/requirements.txt
