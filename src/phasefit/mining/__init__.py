@@ -1,0 +1,1 @@
+"""scikit-learn's k-means, Gaussian mixture and PCA, on translated loops."""
