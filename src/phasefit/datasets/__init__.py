@@ -1,0 +1,1 @@
+"""Where inputs come from: downloads, generators and data that installed packages ship."""
