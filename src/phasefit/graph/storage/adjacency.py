@@ -7,9 +7,8 @@ functions here allocate with NumPy, which asks for hugepages, and only fill arra
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-_compiled = njit(cache=True, nogil=True)
+from phasefit.device.cpu import jit
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +93,13 @@ def _allocate(counts: np.ndarray, like_weights: np.ndarray | None) -> Adjacency:
     return Adjacency(offsets, np.empty(size, np.int32), weights)
 
 
-@_compiled
+@jit(nogil=True)
 def _tally(rows: np.ndarray, counts: np.ndarray) -> None:
     for row in rows:
         counts[np.uint32(row)] += 1
 
 
-@_compiled
+@jit(nogil=True)
 def _count_above_diagonal(offsets: np.ndarray, neighbors: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(counts)):
         start, end = offsets[row], offsets[row + 1]
@@ -108,7 +107,7 @@ def _count_above_diagonal(offsets: np.ndarray, neighbors: np.ndarray, counts: np
             counts[row] += end - start - (neighbors[start] == row)
 
 
-@_compiled
+@jit(nogil=True)
 def _scatter_edges(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -126,7 +125,7 @@ def _scatter_edges(
             out_weights[slot] = weights[edge]
 
 
-@_compiled
+@jit(nogil=True)
 def _scatter_reversed(
     offsets: np.ndarray,
     neighbors: np.ndarray,
@@ -145,7 +144,7 @@ def _scatter_reversed(
                 out_weights[slot] = weights[edge]
 
 
-@_compiled
+@jit(nogil=True)
 def _scatter_mirrored(
     offsets: np.ndarray,
     neighbors: np.ndarray,
@@ -169,7 +168,7 @@ def _scatter_mirrored(
         cursors[row] = own
 
 
-@_compiled
+@jit(nogil=True)
 def _compact(offsets: np.ndarray, neighbors: np.ndarray, weights: np.ndarray | None) -> int:
     kept = start = 0
     for row in range(len(offsets) - 1):

@@ -1,9 +1,9 @@
 """Edges as they arrive, in the narrowest types that hold them, and their way into rows."""
 
 import numpy as np
-from numba import njit
 
 from phasefit import memory
+from phasefit.device.cpu import jit
 from phasefit.errors import InputError
 from phasefit.graph.storage import adjacency
 from phasefit.graph.storage.adjacency import Adjacency
@@ -137,13 +137,13 @@ def _unlisted(vertex: int) -> InputError:
     return InputError(f"an edge has the vertex {vertex}, which is not among the graph's vertices")
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _mark(ids: np.ndarray, low: int, seen: np.ndarray) -> None:
     for vertex in ids:
         seen[np.uint64(vertex - low)] = True
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _order_ends(sources: np.ndarray, targets: np.ndarray) -> None:
     for edge in range(len(sources)):
         source, target = sources[edge], targets[edge]

@@ -5,9 +5,9 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from phasefit.device.cpu import jit
 from phasefit.errors import InputError
 from phasefit.files import StrPath
 from phasefit.graph.storage import prepared
@@ -185,7 +185,7 @@ def _reals(values: ArrayLike) -> np.ndarray:
     return array
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _count_self_loops(offsets: np.ndarray, neighbors: np.ndarray) -> int:
     loops = 0
     for vertex in range(len(offsets) - 1):
