@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.emulator.plugin"]
+
 # Test processes share cores, where OpenMP threads that spin starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 

@@ -1,3 +1,244 @@
+"""The interface to a GPU. A subclass supplies the few primitives at the end."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-Gpu = Any
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from phasefit.device import nvrtc
+from phasefit.device.arrays import DeviceArray
+from phasefit.device.kernels import Kernel
+from phasefit.errors import DeviceError, InputError
+
+Shape = int | Sequence[int]
+
+MAX_THREADS_PER_BLOCK = 1024
+_FILL_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Properties:
+    name: str
+    architecture: str  # Such as "sm_90".
+    multiprocessors: int
+    memory_bytes: int
+    shared_bytes_per_block: int  # Static and dynamic together, beyond the default of 48 KiB.
+    l2_bytes: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A checked launch, which can be repeated at little cost."""
+
+    kernel: Kernel
+    blocks: int
+    threads: int
+    packed: tuple[np.generic, ...]
+    arrays: tuple[DeviceArray, ...]
+    shared_bytes: int
+    cooperative: bool
+
+
+class Gpu(ABC):
+    """Memory, compilation and launches. All work is queued in order on one stream."""
+
+    properties: Properties
+
+    def __init__(self) -> None:
+        # Of allocations, launches, uploads and downloads.
+        self.counts: Counter[str] = Counter()
+        self._modules: dict[str, Mapping[str, Kernel]] = {}
+
+    def require(self, nbytes: int, purpose: str) -> None:
+        """Refuse work that cannot fit, before any of it is allocated."""
+        if nbytes > (free := self.free_bytes()):
+            raise self._too_small(nbytes, free, purpose)
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        shape = tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
+        dtype = np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        self.counts["allocations"] += 1
+        try:
+            address, owner = self._allocate(nbytes)
+        except MemoryError:
+            raise self._too_small(nbytes, self.free_bytes(), f"an array of {shape}") from None
+        return DeviceArray(address, shape, dtype, owner)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        return self.full(shape, 0, dtype)
+
+    def full(self, shape: Shape, value: Any, dtype: DTypeLike) -> DeviceArray:
+        array = self.empty(shape, dtype)
+        self.fill(array, value)
+        return array
+
+    def fill(self, array: DeviceArray, value: Any) -> None:
+        element = np.full(1, value, array.dtype).tobytes()
+        if array.size == 0:
+            return
+        if len(set(element)) == 1:
+            self._set_bytes(array.address, element[0], array.nbytes)
+        else:
+            kernel = self._fill_kernel
+            blocks = min(-(-array.size // _FILL_THREADS), 8 * self.properties.multiprocessors)
+            pattern = int.from_bytes(element, "little")
+            self.launch(kernel, blocks, _FILL_THREADS, array, array.size, len(element), pattern)
+
+    def upload(self, values: ArrayLike, out: DeviceArray | None = None) -> DeviceArray:
+        """Copy a host array of any strides to the device."""
+        values = np.asarray(values)
+        values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
+        out = self.empty(values.shape, values.dtype) if out is None else out
+        _check_alike(values, out)
+        self.counts["uploads"] += 1
+        if out.size:
+            self._copy(out.address, values.ctypes.data, out.nbytes)
+        return out
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        """Wait for all queued work, and copy an array to the host."""
+        values = np.empty(array.shape, array.dtype)
+        self.counts["downloads"] += 1
+        if array.size:
+            self._copy(values.ctypes.data, array.address, array.nbytes)
+        self.synchronize()
+        return values
+
+    def copy(self, array: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        out = self.empty(array.shape, array.dtype) if out is None else out
+        _check_alike(array, out)
+        if out.size:
+            self._copy(out.address, array.address, out.nbytes)
+        return out
+
+    def borrow(self, array: Any) -> DeviceArray:
+        """The memory of a CuPy or PyTorch array, or any with `__cuda_array_interface__`."""
+        if isinstance(array, DeviceArray):
+            return array
+        interface = array.__cuda_array_interface__
+        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+        step = dtype.itemsize
+        for length, stride in zip(
+            shape[::-1], (interface.get("strides") or ())[::-1], strict=False
+        ):
+            if length > 1 and stride != step:
+                raise InputError(
+                    "a GPU array must be C-contiguous: pass cupy.ascontiguousarray(it)"
+                )
+            step *= length
+        if interface.get("stream") is not None:
+            self._wait_for_stream(interface["stream"])
+        return DeviceArray(interface["data"][0], shape, dtype, array)
+
+    def compile(self, source: str) -> Mapping[str, Kernel]:
+        """The kernels of a CUDA C++ source by name. It may use all that prelude.cuh defines."""
+        if source not in self._modules:
+            cubin = nvrtc.compile_cubin(source, self.properties.architecture)
+            handles = self._load(cubin)
+            self._modules[source] = {
+                name: Kernel(name, parameters, handles[name])
+                for name, parameters in cubin.signatures.items()
+            }
+        return self._modules[source]
+
+    def resident_blocks(self, kernel: Kernel, threads: int, shared_bytes: int = 0) -> int:
+        """How many blocks run at once: the most for a cooperative launch, and enough for any."""
+        return self.properties.multiprocessors * self._occupancy(kernel, threads, shared_bytes)
+
+    def prepare(
+        self,
+        kernel: Kernel,
+        blocks: int,
+        threads: int,
+        *arguments: Any,
+        shared_bytes: int = 0,
+        cooperative: bool = False,
+    ) -> Launch:
+        """Check a launch. Numbers take the parameters' types, and None is a null pointer."""
+        if not (0 <= blocks < 2**31 and 0 < threads <= MAX_THREADS_PER_BLOCK):
+            raise DeviceError(f"{kernel.name} cannot run as {blocks} blocks of {threads} threads")
+        if shared_bytes > self.properties.shared_bytes_per_block:
+            raise DeviceError(
+                f"{kernel.name} asks for {shared_bytes} bytes of shared memory, and "
+                f"{self.properties.name} has {self.properties.shared_bytes_per_block} a block"
+            )
+        if cooperative and blocks > (most := self.resident_blocks(kernel, threads, shared_bytes)):
+            raise DeviceError(f"{kernel.name} can run {most} blocks at once, not {blocks}")
+        arrays = tuple(argument for argument in arguments if isinstance(argument, DeviceArray))
+        packed = kernel.pack(arguments)
+        return Launch(
+            kernel, int(blocks), int(threads), packed, arrays, int(shared_bytes), cooperative
+        )
+
+    def submit(self, launch: Launch) -> None:
+        """Queue a prepared launch. One of no blocks does nothing."""
+        if launch.blocks:
+            self.counts["launches"] += 1
+            self._launch(launch)
+
+    def launch(
+        self, kernel: Kernel, blocks: int, threads: int, *arguments: Any, **options: Any
+    ) -> None:
+        """`prepare` and `submit` in one."""
+        self.submit(self.prepare(kernel, blocks, threads, *arguments, **options))
+
+    @functools.cached_property
+    def _fill_kernel(self) -> Kernel:
+        return self.compile(nvrtc.read_source(Path(__file__).with_name("fill.cu")))["fill"]
+
+    def _too_small(self, nbytes: int, free: int, purpose: str) -> DeviceError:
+        return DeviceError(
+            f"{purpose} needs {nbytes / 2**20:,.1f} MiB on the GPU, and {self.properties.name} has "
+            f"{free / 2**20:,.1f} MiB free. Use device='cpu', or a card with more memory."
+        )
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all queued work."""
+
+    @abstractmethod
+    def time(self, run: Callable[[], object]) -> float:
+        """The seconds between two events, queued before and after all that `run` queues."""
+
+    @abstractmethod
+    def _allocate(self, nbytes: int) -> tuple[int, object]:
+        """An address and its owner. Raises MemoryError."""
+
+    @abstractmethod
+    def _copy(self, target: int, source: int, nbytes: int) -> None:
+        """Either address may be the host's. A host source may be changed on return."""
+
+    @abstractmethod
+    def _set_bytes(self, address: int, byte: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def _wait_for_stream(self, stream: int) -> None: ...
+
+    @abstractmethod
+    def _load(self, cubin: nvrtc.Cubin) -> Mapping[str, Any]:
+        """A handle for each kernel."""
+
+    @abstractmethod
+    def _occupancy(self, kernel: Kernel, threads: int, shared_bytes: int) -> int:
+        """How many blocks fit on one multiprocessor."""
+
+    @abstractmethod
+    def _launch(self, launch: Launch) -> None: ...
+
+
+def _check_alike(source: np.ndarray | DeviceArray, target: DeviceArray) -> None:
+    if (source.shape, source.dtype) != (target.shape, target.dtype):
+        raise TypeError(
+            f"cannot copy {source.dtype}{list(source.shape)} to {target.dtype}{list(target.shape)}"
+        )

@@ -1,6 +1,122 @@
+"""An NVIDIA card, through CuPy. Nothing else in phasefit imports CuPy."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from phasefit.device import nvrtc
+from phasefit.device.base import Gpu, Launch, Properties
+from phasefit.device.kernels import Kernel
 from phasefit.errors import DeviceError
 
+OLDEST_CAPABILITY = 70  # The kernels count on independent thread scheduling and warp matches.
 
-class Card:
+
+class Card(Gpu):
+    """CuPy's current device and stream. CUDA_VISIBLE_DEVICES chooses among several cards."""
+
     def __init__(self) -> None:
-        raise DeviceError("device 'cuda' needs CuPy, which is not installed")
+        super().__init__()
+        try:
+            import cupy
+        except ImportError as error:
+            raise DeviceError(
+                f"device 'cuda' needs CuPy ({error}). {nvrtc.INSTALL_ADVICE}, or use device 'cpu'."
+            ) from error
+        self._cuda = cupy.cuda
+        self._pool = cupy.get_default_memory_pool()
+        self._shared_limits: dict[Kernel, int] = {}
+        with self._reporting("no GPU works here, so use device 'cpu'"):
+            self.properties = self._read_properties()
+            # "auto" must not choose a card for which the compiler or the driver then fails.
+            self.download(self.full(1, 1, "int32"))
+
+    def _read_properties(self) -> Properties:
+        device = self._cuda.Device()
+        found = self._cuda.runtime.getDeviceProperties(device.id)
+        name = found["name"].decode()
+        capability = 10 * found["major"] + found["minor"]
+        if capability < OLDEST_CAPABILITY:
+            raise DeviceError(f"{name} is older than sm_{OLDEST_CAPABILITY}. Use device 'cpu'.")
+        return Properties(
+            name=name,
+            architecture=f"sm_{capability}",
+            multiprocessors=found["multiProcessorCount"],
+            memory_bytes=found["totalGlobalMem"],
+            shared_bytes_per_block=found["sharedMemPerBlockOptin"],
+            l2_bytes=found["l2CacheSize"],
+        )
+
+    def free_bytes(self) -> int:
+        return self._cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+
+    def synchronize(self) -> None:
+        with self._reporting("the GPU failed"):
+            self._cuda.get_current_stream().synchronize()
+
+    def time(self, run: Callable[[], object]) -> float:
+        start, end = self._cuda.Event(), self._cuda.Event()
+        start.record()
+        run()
+        end.record()
+        self.synchronize()
+        return self._cuda.get_elapsed_time(start, end) / 1000
+
+    def _allocate(self, nbytes: int) -> tuple[int, object]:
+        memory = self._cuda.alloc(nbytes)  # CuPy's OutOfMemoryError is a MemoryError.
+        return memory.ptr, memory
+
+    def _copy(self, target: int, source: int, nbytes: int) -> None:
+        runtime = self._cuda.runtime
+        # From pageable memory, which NumPy's is, this returns once the source has been read.
+        with self._reporting("the GPU failed"):
+            runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream())
+
+    def _set_bytes(self, address: int, byte: int, nbytes: int) -> None:
+        self._cuda.runtime.memsetAsync(address, byte, nbytes, self._stream())
+
+    def _wait_for_stream(self, stream: int) -> None:
+        legacy_default = 1  # The array interface's name for stream 0.
+        if stream != (self._stream() or legacy_default):
+            self._cuda.runtime.streamSynchronize(stream)
+
+    def _load(self, cubin: nvrtc.Cubin) -> Mapping[str, Any]:
+        module = self._cuda.Module()
+        with self._reporting("the driver refused a compiled kernel"):
+            module.load(cubin.image)
+            return {name: module.get_function(name) for name in cubin.signatures}
+
+    def _occupancy(self, kernel: Kernel, threads: int, shared_bytes: int) -> int:
+        self._allow_shared(kernel, shared_bytes)
+        return self._cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            kernel.handle.ptr, threads, shared_bytes
+        )
+
+    def _launch(self, launch: Launch) -> None:
+        with self._reporting(f"{launch.kernel.name} could not be launched"):
+            self._allow_shared(launch.kernel, launch.shared_bytes)
+            launch.kernel.handle(
+                (launch.blocks,),
+                (launch.threads,),
+                launch.packed,
+                shared_mem=launch.shared_bytes,
+                enable_cooperative_groups=launch.cooperative,
+            )
+
+    def _allow_shared(self, kernel: Kernel, shared_bytes: int) -> None:
+        """Static and dynamic shared memory may pass 48 KiB together only on request."""
+        if shared_bytes > self._shared_limits.get(kernel, 0):
+            driver = self._cuda.driver
+            attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.funcSetAttribute(kernel.handle.ptr, attribute, shared_bytes)
+            self._shared_limits[kernel] = shared_bytes
+
+    def _stream(self) -> int:
+        return self._cuda.get_current_stream().ptr
+
+    @contextmanager
+    def _reporting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # The base of CuPy's runtime and driver errors.
+            raise DeviceError(f"{what}: {error}") from error

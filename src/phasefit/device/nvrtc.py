@@ -1,0 +1,126 @@
+"""CUDA C++ to cached cubins, through NVRTC. Needs neither a card nor a driver."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phasefit.device import cache
+from phasefit.errors import DeviceError
+
+INSTALL_ADVICE = "Install phasefit[cuda12] or phasefit[cuda13], whichever suits the driver"
+
+_HERE = Path(__file__).parent
+_INCLUDE = re.compile(r'#include "(.+)"')
+_KERNEL = re.compile(r'extern "C" __global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\s*\(')
+_SIGNATURE = re.compile(rb"<signature>(\w+)([ *?\w]*)</signature>")
+
+
+@dataclass(frozen=True)
+class Cubin:
+    """One source, compiled for one architecture."""
+
+    source: str  # With the prelude.
+    image: bytes
+    log: str  # What ptxas says of registers, shared memory and spills.
+
+    @property
+    def signatures(self) -> dict[str, tuple[str, ...]]:
+        """Each kernel's parameter types, such as "*f4" for a pointer to float."""
+        return {
+            name.decode(): tuple(parameters.decode().split())
+            for name, parameters in _SIGNATURE.findall(self.image)
+        }
+
+    @property
+    def spilled_bytes(self) -> int:
+        return sum(map(int, re.findall(r"(\d+) bytes spill stores", self.log)))
+
+
+def read_source(path: Path, included: set[Path] | None = None) -> str:
+    """A source file with every `#include "file"` written out once, so that the cache sees it."""
+    included = set() if included is None else included
+    path = path.resolve()
+    if path in included:
+        return ""
+    included.add(path)
+    lines = [f'#line 1 "{path.name}"']
+    for number, line in enumerate(path.read_text().splitlines(), start=1):
+        if include := _INCLUDE.fullmatch(line):
+            header = read_source(path.parent / include[1], included)
+            line = f'{header}#line {number + 1} "{path.name}"'
+        lines.append(line)
+    return "\n".join(lines) + "\n"
+
+
+def compile_cubin(source: str, architecture: str) -> Cubin:
+    """Compile for an architecture such as "sm_90", or fetch the result from the cache.
+
+    A kernel is declared `extern "C" __global__ void name(...)`, outside macros and `#if`.
+    """
+    whole = _with_prelude(source)
+    probes = "".join(f"PF_SIGNATURE({name})\n" for name in _KERNEL.findall(source))
+    text = whole + read_source(_HERE / "signature.cuh") + probes
+    options = [f"--gpu-architecture={architecture}", "--ptxas-options=-v"]
+
+    def build() -> bytes:
+        image, log = _compile(text, options, "CUBIN")
+        return log.encode() + b"\0" + image
+
+    entry = f"cuda/{architecture}-{cache.digest(version(), options, text)}"
+    log, _, image = cache.remember(entry, build).partition(b"\0")
+    return Cubin(whole, image, log.decode())
+
+
+def compile_ptx(source: str, architecture: str) -> str:
+    """The PTX of a source, for reading."""
+    options = [f"--gpu-architecture={architecture.replace('sm', 'compute')}"]
+    return _compile(_with_prelude(source), options, "PTX")[0].rstrip(b"\0").decode()
+
+
+@functools.cache
+def version() -> tuple[int, int]:
+    try:
+        major, minor = _call("nvrtcVersion")
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(f"NVRTC cannot be loaded ({error}). {INSTALL_ADVICE}.") from error
+    return major, minor
+
+
+def _with_prelude(source: str) -> str:
+    return f'{read_source(_HERE / "prelude.cuh")}#line 1 "kernel.cu"\n{source}\n'
+
+
+def _compile(text: str, options: list[str], output: str) -> tuple[bytes, str]:
+    # NVRTC's own cache would only double this one, and gives no log on a hit.
+    options = [*options, "--std=c++17", *(["--no-cache"] if version() >= (12, 9) else [])]
+    (program,) = _call("nvrtcCreateProgram", text.encode(), b"kernel.cu", 0, [], [])
+    try:
+        try:
+            _call("nvrtcCompileProgram", program, len(options), [o.encode() for o in options])
+        except DeviceError as error:
+            raise DeviceError(f"{error}:\n{_log(program)}") from None
+        return _fetch(program, output), _log(program)
+    finally:
+        _call("nvrtcDestroyProgram", program)
+
+
+def _log(program: Any) -> str:
+    return _fetch(program, "ProgramLog").replace(b"\0", b"").decode()
+
+
+def _fetch(program: Any, output: str) -> bytes:
+    (size,) = _call(f"nvrtcGet{output}Size", program)
+    contents = bytearray(size)
+    _call(f"nvrtcGet{output}", program, contents)
+    return bytes(contents)
+
+
+def _call(function: str, *arguments: Any) -> list[Any]:
+    from cuda.bindings import nvrtc
+
+    status, *results = getattr(nvrtc, function)(*arguments)
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise DeviceError(f"{function} failed with {status.name}")
+    return results
