@@ -1,0 +1,128 @@
+"""Running a program: from a graph and a schedule to a job for a back end."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from phasefit import device as devices
+from phasefit.errors import InputError
+from phasefit.graph import layouts
+from phasefit.graph.backend import Job, backend
+from phasefit.graph.programs import Program, Relaxation, RoundTrip
+from phasefit.graph.schedule import features
+from phasefit.graph.schedule.policy import Policy, Tree
+from phasefit.graph.schedule.rules import rules_of_thumb
+from phasefit.graph.storage import Graph
+
+# None: the autotuner chooses. Text: it chooses the rest. A list: one per iteration, over and over.
+Schedule = str | Sequence[str] | Policy | None
+
+# The first window holds about this many edges of a typical frontier vertex.
+_EDGES_PER_WINDOW = 8
+_WEIGHT_SAMPLE = 4096
+
+
+def run(
+    program: Program,
+    graph: Graph,
+    sources: Iterable[int] = (),
+    *,
+    device: str = "auto",
+    schedule: Schedule = None,
+    **limits: Any,
+) -> np.ndarray:
+    """Run a program from the vertices with these ids, and return a value for each of `graph.ids`.
+
+    Only a RoundTrip takes several sources. Rounds take `parameter`, `tolerance`, `max_iterations`.
+    """
+    job = plan(program, graph, sources, device=device, schedule=schedule, **limits)
+    if isinstance(program, RoundTrip) and len(job.sources) == 0:
+        return np.zeros(graph.num_vertices)
+    if graph.num_vertices == 0:
+        return np.empty(0, np.int64 if _spreads_labels(program) else program.dtype)
+    running = backend(job.policy.device).start(job)
+    running.finish()
+    return running.result()
+
+
+def plan(
+    program: Program,
+    graph: Graph,
+    sources: Iterable[int] = (),
+    *,
+    device: str = "auto",
+    schedule: Schedule = None,
+    **limits: Any,
+) -> Job:
+    """Check the arguments of `run`, and make the choices that hold for the whole of it."""
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"expected a Graph, not {type(graph).__name__}. Make one with graph.read or "
+            "Graph.from_scipy."
+        )
+    device = devices.resolve(device)
+    threads = numba.get_num_threads() if device == "cpu" else 0
+    policy = _policy(program, device, threads, schedule)
+    indices = np.array([graph.index_of(source) for source in sources], np.int32)
+    if len(indices) > 1 and not isinstance(program, RoundTrip):
+        raise InputError(f"{program.name} takes one source at most, not {len(indices)}")
+    vector = features.of_graph(graph, threads)
+    choices = policy.for_run(vector)
+    layout = _layout(graph, policy, choices)
+    if layout.rank is not None:
+        indices = layout.rank[indices]
+    ordered = isinstance(program, Relaxation) and program.priority and len(indices)
+    window = _first_window(graph, vector) if ordered else np.inf
+    return Job(program, layout, policy, choices, vector, indices, window, **limits)
+
+
+def trained_trees(program: Program, device: str, threads: int) -> tuple[Tree, ...]:
+    """The autotuner's trees for this program and machine, or none."""
+    return ()
+
+
+def _policy(program: Program, device: str, threads: int, schedule: Schedule) -> Policy:
+    if isinstance(schedule, Policy):
+        if (schedule.program.name, schedule.device) != (program.name, device):
+            raise InputError(f"this policy is for {schedule.program.name} on {schedule.device}")
+        return schedule
+    trees = trained_trees(program, device, threads)
+    if isinstance(schedule, list | tuple):
+        return Policy(program, device, "", (*trees, *rules_of_thumb(program, device)), schedule)
+    if not isinstance(schedule, str | None):
+        raise InputError(f"a schedule is text such as 'direction=pull', not {schedule!r}")
+    return _completing(program, device, schedule or "", trees)
+
+
+@functools.lru_cache(maxsize=256)
+def _completing(program: Program, device: str, fixed: str, trees: tuple[Tree, ...]) -> Policy:
+    return Policy(program, device, fixed, (*trees, *rules_of_thumb(program, device)))
+
+
+def _layout(graph: Graph, policy: Policy, choices: dict[str, str]) -> layouts.Layout:
+    """The chosen layout. Building one costs many runs, so a graph's first run goes without."""
+    if _spreads_labels(policy.program):
+        return layouts.layout(graph, "symmetric" if choices["method"] == "propagate" else "plain")
+    if "layout" not in policy.fixed and not layouts.is_built(graph, choices["layout"]):
+        if "has run" not in graph.cache or not layouts.fits(graph):
+            choices["layout"] = "plain"
+        graph.cache["has run"] = True
+    return layouts.layout(graph, choices["layout"])
+
+
+def _first_window(graph: Graph, vector: np.ndarray) -> float:
+    if "window" not in graph.cache:
+        weights = graph.outgoing.weights
+        sample = np.ones(0) if weights is None else weights[:: len(weights) // _WEIGHT_SAMPLE + 1]
+        sample = np.abs(sample[sample != 0], dtype=np.float64)
+        typical = float(np.median(sample)) if len(sample) else 1.0
+        mean, skew = (vector[features.FEATURES.index(f"degree_{x}")] for x in ("mean", "skew"))
+        graph.cache["window"] = typical * _EDGES_PER_WINDOW / max(float(mean * skew), 1.0)
+    return graph.cache["window"]
+
+
+def _spreads_labels(program: Program) -> bool:
+    return isinstance(program, Relaxation) and program.labels

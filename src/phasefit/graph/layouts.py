@@ -1,0 +1,95 @@
+"""The graph as the kernels see it: the same edges, with vertices renumbered for the cache."""
+
+import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from phasefit import memory
+from phasefit.graph.storage import Adjacency, Graph
+
+# "blocked" orders by degree within blocks of this many vertices. Neighbours stay close, and
+# loops over edges get runs of equal length, which branch predictors and warps both like.
+_BLOCK = 2048
+
+
+@dataclass(eq=False)
+class Layout:
+    """`order[v]` is the graph's index of the layout's vertex v, and `rank` is its inverse.
+
+    Both are int32, or None where nothing is renumbered. Back ends keep their copies in `cache`.
+    """
+
+    rows: Graph
+    order: np.ndarray | None = None
+    rank: np.ndarray | None = None
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def num_edges(self) -> int:
+        """Stored edges: an undirected one counts in both directions."""
+        return len(self.rows.outgoing.neighbors)
+
+
+def is_built(graph: Graph, name: str) -> bool:
+    return ("layout", name) in graph.cache
+
+
+def fits(graph: Graph) -> bool:
+    """Whether another layout would leave at least half of the memory alone."""
+    return 2 * _bytes_to_build(graph) <= memory.limit_bytes()
+
+
+def layout(graph: Graph, name: str) -> Layout:
+    """The layout of this name, built once. "symmetric" adds each edge's reverse, unweighted."""
+    if name == "symmetric" and not graph.directed:
+        name = "plain"
+    if not is_built(graph, name):
+        if name == "plain":
+            built = Layout(copy.copy(graph))  # A cycle would keep the graph alive.
+        else:
+            memory.require(_bytes_to_build(graph), f"The {name} layout of this graph")
+            built = _symmetric(graph) if name == "symmetric" else _renumbered(graph, name)
+        graph.cache["layout", name] = built
+    return graph.cache["layout", name]
+
+
+def _bytes_to_build(graph: Graph) -> int:
+    return (5 if graph.directed else 4) * graph.outgoing.nbytes
+
+
+def _symmetric(graph: Graph) -> Layout:
+    edges = _matrix(graph.outgoing, None)
+    return Layout(Graph(graph.ids, _adjacency(edges + edges.T, weighted=False), False))
+
+
+def _renumbered(graph: Graph, name: str) -> Layout:
+    vertices = np.arange(graph.num_vertices, dtype=np.int32)
+    if name == "degree":
+        order = np.argsort(-graph.outgoing.degrees, kind="stable")
+    else:
+        order = np.lexsort((-graph.incoming.degrees, vertices // _BLOCK))
+    rank = np.empty_like(vertices)
+    rank[order] = vertices
+    edges = _matrix(graph.outgoing, graph.outgoing.weights)[order]
+    edges.indices[:] = rank[edges.indices]
+    edges.has_sorted_indices = False
+    # Transposing sorts every row, in linear time.
+    edges = edges.tocsc().tocsr() if graph.directed else edges.tocsc()
+    rows = Graph(graph.ids, _adjacency(edges, graph.weighted), graph.directed)
+    return Layout(rows, order.astype(np.int32), rank)
+
+
+def _matrix(adjacency: Adjacency, weights: np.ndarray | None) -> sparse.csr_array:
+    vertices, edges = len(adjacency.offsets) - 1, len(adjacency.neighbors)
+    offsets = adjacency.offsets.astype(np.int32 if edges < 2**31 else np.int64)
+    data = np.ones(edges, bool) if weights is None else weights
+    return sparse.csr_array((data, adjacency.neighbors, offsets), shape=(vertices, vertices))
+
+
+def _adjacency(matrix: Any, weighted: bool) -> Adjacency:
+    neighbors = matrix.indices.astype(np.int32, copy=False)
+    return Adjacency(matrix.indptr.astype(np.int64), neighbors, matrix.data if weighted else None)

@@ -1,0 +1,70 @@
+"""Rules of thumb: the trees that decide whatever no schedule and no trained model has."""
+
+import functools
+
+from phasefit.graph.programs import Program, Relaxation, Rounds, RoundTrip, Search
+from phasefit.graph.schedule.policy import Split, Tree
+
+
+@functools.cache
+def rules_of_thumb(program: Program, device: str) -> tuple[Tree, ...]:
+    """One tree per concern, direction first."""
+    mapping = _on_cpu(program) if device == "cpu" else _on_gpu(program)
+    return (_direction(program), *mapping, *_stepping(program), _for_run(program))
+
+
+def _direction(program: Program) -> Tree:
+    push, pull = "direction=push", "direction=pull"
+    if isinstance(program, Rounds):
+        return pull
+    if isinstance(program, Search):
+        # Pull stops at a vertex's first message, but must look at every vertex not yet reached.
+        return Split("active_edge_ratio", 0.002, push, Split("edge_balance", 0.05, push, pull))
+    if isinstance(program, RoundTrip):
+        # Pull needs no atomics, so it wins even with somewhat more edges to read.
+        out = Split("active_edge_ratio", 0.002, push, Split("edge_balance", 0.3, push, pull))
+        return Split("returning", 0.5, out, Split("edge_balance", 0.2, push, pull))
+    return Split("active_edge_ratio", 0.5, push, pull)
+
+
+def _on_cpu(program: Program) -> tuple[Tree, ...]:
+    serial, parallel = "fusion=serial", "fusion=parallel"
+    pushing = Split("active_edges", 1000, serial, parallel)
+    fusion = Split("edges", 100_000, serial, Split("pull", 0.5, pushing, parallel))
+    if isinstance(program, Rounds):
+        return (fusion, "balance=dynamic")
+    # A thread that keeps its own part of a regular graph's frontier finds it in its own cache.
+    balance = Split("degree_skew", 1.5, "balance=static", "balance=dynamic")
+    large = Split("active_vertex_ratio", 0.02, "frontier=queue", "frontier=bitmap")
+    frontier = Split(
+        "pull", 0.5, large, Split("returning", 0.5, "frontier=bitmap", "frontier=queue")
+    )
+    return (fusion, balance, frontier)
+
+
+def _on_gpu(program: Program) -> tuple[Tree, ...]:
+    persistent = "fusion=persistent"
+    fusion = Split("pull", 0.5, Split("active_edges", 2048, "fusion=block", persistent), persistent)
+    regular = Split("degree_mean", 8, "balance=thread", "balance=virtual8")
+    balance = Split("degree_skew", 1.5, regular, "balance=degree")
+    if isinstance(program, Rounds):
+        return (fusion, balance)
+    large = Split("active_vertex_ratio", 0.06, "frontier=queue", "frontier=bitmap")
+    return (fusion, balance, Split("pull", 0.5, large, "frontier=bitmap"))
+
+
+def _stepping(program: Program) -> tuple[Tree, ...]:
+    if not (isinstance(program, Relaxation) and program.priority):
+        return ()
+    # Moving the window reads every waiting vertex, which the window's own work must pay for.
+    busy = Split("waiting_ratio", 0.25, "stepping=keep", "stepping=widen")
+    return (busy,)
+
+
+def _for_run(program: Program) -> Tree:
+    if isinstance(program, Relaxation) and program.labels:
+        return Split("degree_mean", 6, "method=link", "method=sample")
+    # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.
+    local = "layout=blocked" if isinstance(program, Rounds) else "layout=plain"
+    skewed = Split("locality", 0.3, "layout=degree", local)
+    return Split("edges", 100_000, "layout=plain", Split("degree_skew", 4, local, skewed))
