@@ -71,7 +71,7 @@ class EdgeList:
         return np.flatnonzero(seen) + low
 
     def _worth_a_table(self, low: int, high: int) -> bool:
-        """Whether an array indexed by id would be small beside the edges. If not, ids are hashed."""
+        """Whether an array indexed by id is small beside the edges. If not, ids are hashed."""
         return high - low < max(len(self), _CHUNK)
 
     def _renumber(self, ids: np.ndarray) -> None:
