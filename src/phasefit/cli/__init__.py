@@ -4,12 +4,15 @@ import sys
 
 import typer
 
+from phasefit.cli.snakemake import Verbatim, snakemake
+
 app = typer.Typer(
     help="Autotuned graph and data-mining kernels, and jobs sized from their own history.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(cls=Verbatim)(snakemake)
 
 
 def main() -> None:

@@ -1,0 +1,104 @@
+"""What a job will take from now on: its predicted profile, corrected by what it is seen to use."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from phasefit.reserve.packing.curves import Curve
+
+# A job keeps its memory this much longer than it typically runs, and again whenever it is overdue.
+_LATE = 0.1
+_SHORTEST_EXTENSION_S = 0.5
+# Samples are too coarse to find idle cores in a job shorter than this.
+_SHORTEST_LENDER_S = 1.0
+_HEADROOM = 1.02
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a running job is seen to do. Its age stands still while it is held back."""
+
+    age_s: float = 0.0
+    held_s: float = 0.0
+    mem_bytes: float = 0.0
+    # Where its memory will be by the time the scheduler can react, if it keeps growing as it does.
+    heading_bytes: float = 0.0
+    cores: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """Memory and cores from now on. A `timed` job shares no core, however idle."""
+
+    memory: Curve
+    cores: Curve
+    threads: float
+    timed: bool = False
+    lends: bool = False
+    remaining_s: float = math.inf
+    used_bytes: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """A job's profile from its start. Without `cores` it is taken to keep all its threads busy."""
+
+    memory: Curve
+    threads: float
+    cores: Curve | None = None
+    duration_s: float = math.inf
+    timed: bool = False
+
+    @cached_property
+    def at_start(self) -> Demand:
+        return self.ahead(Usage())
+
+    def ahead(self, usage: Usage) -> Demand:
+        late_s = max(_LATE * max(usage.age_s, self.duration_s), _SHORTEST_EXTENSION_S)
+        remaining_s = max(self.duration_s - usage.age_s, 0.0)
+        return Demand(
+            memory=self._memory_ahead(usage, late_s).until(remaining_s + late_s),
+            cores=self._cores_ahead(usage, late_s).until(remaining_s or late_s),
+            threads=self.threads,
+            timed=self.timed,
+            lends=self._lent_cores is not None,
+            remaining_s=remaining_s,
+            used_bytes=usage.mem_bytes,
+        )
+
+    def after_requeue(self, seen_bytes: float) -> "Forecast":
+        """A forecast that has failed is not trusted again: the job gets a peak, throughout."""
+        return replace(self, memory=Curve.flat(max(self.memory.peak, 2 * seen_bytes)))
+
+    def _memory_ahead(self, usage: Usage, late_s: float) -> Curve:
+        memory = self.memory.after(usage.age_s)
+        if usage.held_s:
+            # A stopped job's timers and disks keep going, so it may wake further along.
+            memory = memory.early_by(usage.held_s)
+        if usage.mem_bytes <= memory.levels[0]:
+            return memory
+        # Off its forecast, and still growing: it may be at its peak early, or past any seen.
+        level = max(usage.mem_bytes * _HEADROOM, usage.heading_bytes)
+        if usage.heading_bytes > usage.mem_bytes * _HEADROOM:
+            level = max(level, memory.peak)
+        beyond_any_seen = usage.mem_bytes > self.memory.peak
+        return memory.at_least(level, math.inf if beyond_any_seen else 2 * late_s)
+
+    def _cores_ahead(self, usage: Usage, late_s: float) -> Curve:
+        if self._lent_cores is None:
+            return Curve.flat(self.threads)
+        cores = self._lent_cores.after(usage.age_s)
+        if usage.cores > cores.levels[0] + 0.5:
+            return cores.at_least(min(usage.cores, self.threads), late_s)
+        return cores
+
+    @cached_property
+    def _lent_cores(self) -> Curve | None:
+        if self.cores is None or self.timed or self.duration_s < _SHORTEST_LENDER_S:
+            return None
+        # A job that competed for its cores was measured at less than it wanted.
+        seen = self.cores.levels
+        wanted = np.where(seen > 0.5, np.ceil(seen - 0.2), seen)
+        return Curve(self.cores.starts_s, np.minimum(wanted, self.threads))

@@ -1,0 +1,8 @@
+"""Stands in for `python -m snakemake` in the processes that Snakemake starts for its jobs."""
+
+import sys
+
+from phasefit.snakemake import internals, tickets
+
+_, encoded, *arguments = sys.argv
+internals.run_snakemake(arguments, tickets.decode(encoded))

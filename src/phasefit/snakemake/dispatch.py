@@ -1,0 +1,186 @@
+"""Phase packing on this machine: starts Snakemake's local jobs, and watches them as they run."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import replace
+
+from phasefit.reserve.packing import Budget, Curve, Forecast, Node, Queue, guard
+from phasefit.snakemake.jobs import MB, Amounts, JobKey, Task
+from phasefit.snakemake.machine import allocated_memory_bytes, free_memory_bytes, own_memory_bytes
+from phasefit.snakemake.running import REACTION_S, Running
+from phasefit.snakemake.session import Session
+from phasefit.snakemake.sizing import Sizing
+
+_TICK_S = 0.025
+# Watching may take this share of a core, however many jobs there are.
+_DUTY = 0.05
+_LOOK_FOR_ROOM_EVERY_S = 0.1
+
+
+class Dispatcher:
+    """Snakemake asks `select` which jobs to start, and `wake` makes it ask.
+
+    Memory is enforced only where it has a stated budget: `mem_mb`, or a Slurm allocation.
+    Otherwise what the machine has free bounds the forecasts, and declarations count for nothing,
+    as in Snakemake.
+    """
+
+    def __init__(
+        self, session: Session, cores: float, mem_mb: int | None, wake: Callable[[], None]
+    ) -> None:
+        self._session, self._wake = session, wake
+        stated = [mem_mb * MB] if mem_mb else []
+        if allocated := allocated_memory_bytes():
+            stated.append(allocated - own_memory_bytes() * 1.2)
+        self._enforced = bool(stated)
+        self._budget = Budget(min(stated) if stated else free_memory_bytes(), cores)
+        self._queue: Queue[Hashable] = Queue()
+        self._waiting: dict[Hashable, Running] = {}
+        self._running: dict[Hashable, Running] = {}  # Oldest first.
+        self._requeued: dict[tuple[JobKey, ...], Forecast] = {}
+        self._forecasts: dict[Sizing, Forecast] = {}
+        self._spare: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="phasefit", daemon=True)
+        self._watcher.start()
+
+    def select(
+        self,
+        ready: Collection[Hashable],
+        describe: Callable[[Hashable], Task],
+        spare: Mapping[str, int],
+    ) -> list[Hashable]:
+        """The ready jobs to start. `spare` is what is left of Snakemake's other resources."""
+        arrived = [self._prepare(describe(job)) for job in ready if job not in self._waiting]
+        with self._lock:
+            for gone in self._waiting.keys() - set(ready):
+                del self._waiting[gone]
+                self._queue.remove(gone)
+            for job in sorted(arrived, key=lambda job: job.task.members):
+                task = job.task
+                self._waiting[task.handle] = job
+                self._queue.add(
+                    task.handle, job.forecast, task.priority, task.temporary_input_bytes
+                )
+            self._spare = Counter(spare)
+            selected = []
+            while (handle := self._next_start()) is not None:
+                self._queue.start(handle)
+                self._running[handle] = job = self._waiting.pop(handle)
+                self._spare.subtract({name: job.task.resources.get(name, 0) for name in spare})
+                selected.append(handle)
+            return selected
+
+    def started(self, task: Task) -> None:
+        tickets = [self._session.tickets[key] for key in self._session.members(task)]
+        with self._lock:
+            self._running[task.handle].followers = [ticket.follower() for ticket in tickets]
+
+    def ended(self, handle: Hashable, failed: bool) -> bool:
+        """Release a job's share. Returns whether it was requeued, and so did not really fail."""
+        with self._lock:
+            job = self._running.pop(handle)
+            job.resume()
+        if not (failed and job.is_requeued):
+            return False
+        self._requeued[job.task.members] = job.forecast.after_requeue(job.peak_bytes)
+        for key in self._session.members(job.task):
+            self._session.record_kill(key, "preempted")
+        return True
+
+    def close(self) -> None:
+        """Stop watching, and leave no job stopped."""
+        self._closed.set()
+        self._watcher.join()
+
+    def _prepare(self, task: Task) -> Running:
+        sizings = list(self._session.members(task).values())
+        unseen = sum(sizing.rule.shadowed for sizing in sizings) * self._session.snakemake_mb * MB
+        if task.members in self._requeued:
+            return Running(task, self._requeued[task.members], None, unseen)
+        alone = sizings[0] if len(task.members) == 1 and sizings else None
+        if alone is None or alone.reservation is None or not alone.reservation.runs:
+            asked = Amounts.of(task.resources)
+            counted = self._enforced or any("mem_mb" in sizing.estimated for sizing in sizings)
+            flat = Curve.flat((asked.mem_mb or 0) * MB * counted)
+            timed = any(sizing.rule.timed for sizing in sizings)
+            return Running(task, Forecast(flat, asked.threads, timed=timed), None, unseen)
+        phased = "mem_mb" in alone.estimated
+        if alone not in self._forecasts:
+            self._forecasts[alone] = self._forecast(alone, phased, unseen)
+        return Running(task, self._forecasts[alone], alone.reservation if phased else None, unseen)
+
+    def _forecast(self, sizing: Sizing, phased: bool, unseen: float) -> Forecast:
+        reservation = sizing.reservation
+        assert reservation is not None
+        memory = Curve.flat((sizing.fitted.mem_mb or 0) * MB * self._enforced)
+        if phased:
+            plan = Curve.of(reservation.phased.starts_s, reservation.phased.bytes)
+            memory = replace(plan, levels=plan.levels + unseen)
+        return Forecast(
+            memory=memory,
+            threads=sizing.fitted.threads,
+            cores=Curve.of(reservation.cores.starts_s, reservation.cores.cores),
+            duration_s=reservation.expected_s or math.inf,
+            timed=sizing.rule.timed,
+        )
+
+    def _next_start(self) -> Hashable | None:
+        jobs = self._running.values()
+        if any(job.is_held or job.is_requeued for job in jobs):
+            return None
+        found = self._queue.next_start(
+            [Node(self._budget, [job.demand for job in jobs])], self._spared
+        )
+        return found and found[0]
+
+    def _spared(self, handle: Hashable) -> bool:
+        resources = self._waiting[handle].task.resources
+        return all(resources.get(name, 0) <= left for name, left in self._spare.items())
+
+    def _watch(self) -> None:
+        last = looked = time.monotonic()
+        pause_s = _TICK_S
+        try:
+            while not self._closed.wait(pause_s):
+                began = time.thread_time()
+                with self._lock:
+                    now = time.monotonic()
+                    for job in self._running.values():
+                        job.update(now - last)
+                    last = now
+                    if self._enforced:
+                        self._guard(list(self._running.values()))
+                    if self._running and now - looked >= _LOOK_FOR_ROOM_EVERY_S:
+                        looked = now
+                        if self._next_start() is not None:
+                            self._wake()
+                tick_s = _TICK_S if self._enforced else _LOOK_FOR_ROOM_EVERY_S
+                pause_s = max(tick_s, min((time.thread_time() - began) / _DUTY, REACTION_S / 2))
+        finally:
+            with self._lock:
+                for job in self._running.values():
+                    job.resume()
+
+    def _guard(self, jobs: list[Running]) -> None:
+        beyond = {index for index, job in enumerate(jobs) if not job.can_be_held}
+        verdict = guard([job.demand for job in jobs], self._budget.mem_bytes, REACTION_S, beyond)
+        for index, job in enumerate(jobs):
+            if index == verdict.requeue:
+                job.requeue()
+                self._session.say(f"requeued {_name(job)}, to keep within the memory budget")
+            elif index not in verdict.hold:
+                job.resume()
+            elif not job.is_held:
+                job.hold()
+                if not job.usage.held_s:
+                    self._session.say(f"holding {_name(job)} back until there is memory for it")
+
+
+def _name(job: Running) -> str:
+    rule, wildcards = job.task.members[0]
+    return " ".join([rule, *(f"{name}={value}" for name, value in wildcards)])

@@ -1,0 +1,86 @@
+"""The memory and the processes of the machine that Snakemake runs on."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Collection
+from contextlib import suppress
+
+import psutil
+
+from phasefit import memory
+
+# Resumes the given processes when its input ends: when told to, and when its parent is killed.
+_WAKER = 'read _; kill -CONT "$@" 2>/dev/null'
+
+
+def own_memory_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def free_memory_bytes() -> int:
+    return min(psutil.virtual_memory().available, memory.limit_bytes() - own_memory_bytes())
+
+
+def allocated_memory_bytes() -> int | None:
+    """The memory that Slurm gave the job in which this process runs, on this node."""
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}", 0))
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (per_node or per_cpu * cpus) * 2**20 or None
+
+
+class Tree:
+    """A job's processes: `root`, and all below it or, where given, below their `adopter`."""
+
+    def __init__(self, root: int, adopted: bool) -> None:
+        self._root, self._adopted = root, adopted
+        self._waker: subprocess.Popen | None = None
+
+    @property
+    def is_held(self) -> bool:
+        return self._waker is not None
+
+    def hold(self) -> None:
+        if not self.is_held:
+            self._waker = subprocess.Popen(
+                ["/bin/sh", "-c", _WAKER, "sh", *map(str, self._stop())],
+                stdin=subprocess.PIPE,
+                start_new_session=True,
+            )
+
+    def resume(self) -> None:
+        if self._waker is not None:
+            self._waker.communicate()
+            self._waker = None
+
+    def kill(self) -> None:
+        _signal(self._stop(), signal.SIGKILL)
+        self.resume()
+
+    def _stop(self) -> set[int]:
+        """Stop every process, looking again until none has forked in the meantime."""
+        stopped: set[int] = set()
+        for _ in range(8):
+            if not (fresh := self._members() - stopped):
+                break
+            _signal(fresh, signal.SIGSTOP)
+            stopped |= fresh
+        return stopped
+
+    def _members(self) -> set[int]:
+        with suppress(psutil.Error):
+            root = psutil.Process(self._root)
+            # A number that has passed to a stranger's process must never be signalled.
+            if os.getpid() in (parent.pid for parent in root.parents()):
+                top = root.parent() if self._adopted else root
+                if top is not None and top.pid != os.getpid():
+                    return {root.pid, *(child.pid for child in top.children(recursive=True))}
+        return set()
+
+
+def _signal(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
