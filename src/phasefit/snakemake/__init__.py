@@ -1,6 +1,6 @@
 """Measures every job of a Snakemake workflow, and sizes the next run's jobs from that history."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from phasefit.files import StrPath
@@ -20,6 +20,7 @@ def fit(
     max_runtime: int | None = None,
     pack: bool = True,
     history: StrPath | None = None,
+    environment: Callable[[str], Mapping[str, str]] | None = None,
 ) -> None:
     """Record and fit the jobs of the Snakefile that calls this, with its own `workflow`.
 
@@ -33,6 +34,8 @@ def fit(
         max_mem_mb, max_runtime: What no request may pass, in MB and minutes.
         pack: Whether jobs on this machine share its memory and cores by their phases.
         history: The history's folder; `.phasefit` in the working directory by default.
+        environment: Gives further variables for the commands of a rule, from its name. It is
+            called on the node, as each recorded job starts.
     """
     if isinstance(fit_threads, bool):
         fit_threads = ["*"] if fit_threads else []
@@ -41,7 +44,10 @@ def fit(
     ]
     skip, keep_threads, fit_threads = (tuple(rules) for rules in lists)
     internals.attach(
-        workflow, Options(skip, keep_threads, fit_threads, max_mem_mb, max_runtime, pack, history)
+        workflow,
+        Options(
+            skip, keep_threads, fit_threads, max_mem_mb, max_runtime, pack, history, environment
+        ),
     )
 
 

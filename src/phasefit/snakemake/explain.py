@@ -21,10 +21,8 @@ def table(sizings: Iterable[Sizing]) -> str:
                 reason = own[fitted.index(max(fitted))].reasons[name]
                 rows.append((rule, name, _span(declared), _span(fitted), reason))
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
-    return "\n".join(
-        f"{rule:{widths[0]}}  {name:{widths[1]}}  {declared:>{widths[2]}}  {fitted:>{widths[3]}}  {why}"
-        for rule, name, declared, fitted, why in rows
-    )
+    line = "{{:{}}}  {{:{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
+    return "\n".join(line.format(*row) for row in rows)
 
 
 def _span(values: list[int]) -> str:

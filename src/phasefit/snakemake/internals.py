@@ -72,8 +72,12 @@ def run_snakemake(arguments: Sequence[str], given: Options | Tickets) -> NoRetur
 def attach(workflow: Any, options: Options) -> None:
     if not isinstance(workflow, Workflow):
         raise InputError("fit() takes the Snakefile's own variable: write fit(workflow)")
-    vars(workflow)["phasefit"] = vars(workflow).get("phasefit", Options()) | options
+    vars(workflow)["phasefit"] = _written(workflow) | options
     vars(workflow)["execute"] = partial(_execute, workflow)
+
+
+def _written(workflow: Any) -> Options:
+    return vars(workflow).get("phasefit", Options())
 
 
 def _execute(workflow: Any, **settings: Any) -> Any:
@@ -83,8 +87,8 @@ def _execute(workflow: Any, **settings: Any) -> Any:
             if not isinstance(_given, Options):
                 _serve(stack, workflow, _given)
             elif workflow.is_main_process and not plugin.common_settings.touch_exec:
-                written = vars(workflow).get("phasefit", Options())
-                _MainProcess(stack, workflow, plugin, written | Options.from_environment() | _given)
+                options = _written(workflow) | Options.from_environment() | _given
+                _MainProcess(stack, workflow, plugin, options)
         except PhasefitError as error:
             raise WorkflowError(f"phasefit: {error}") from None
         return _plain_execute(workflow, **settings)
@@ -299,8 +303,10 @@ def _record_jobs(stack: ExitStack, issued: Tickets) -> None:
         if ticket is None:
             return plain(rule, *args)
         gpus = whole(resources.get("gpu") or resources.get("gpus"))
+        further = _written(rule.workflow).environment
+        environment = {**ticket.environment(), **(further(rule.name) if further else {})}
         with ticket.recording(size_of(inputs), gpus) as recording:
-            _current.job = recording, ticket.environment()
+            _current.job = recording, environment
             try:
                 with recording.this_process() if _is_run_block(rule) else nullcontext():
                     return plain(rule, *args)

@@ -32,10 +32,10 @@ def allocated_memory_bytes() -> int | None:
 
 
 class Tree:
-    """A job's processes: `root`, and all below it or, where given, below their `adopter`."""
+    """A job's processes: all below `root`, and `root` itself unless it is the monitor."""
 
-    def __init__(self, root: int, adopted: bool) -> None:
-        self._root, self._adopted = root, adopted
+    def __init__(self, root: int, with_root: bool) -> None:
+        self._root, self._with_root = root, with_root
         self._waker: subprocess.Popen | None = None
 
     @property
@@ -74,9 +74,8 @@ class Tree:
             root = psutil.Process(self._root)
             # A number that has passed to a stranger's process must never be signalled.
             if os.getpid() in (parent.pid for parent in root.parents()):
-                top = root.parent() if self._adopted else root
-                if top is not None and top.pid != os.getpid():
-                    return {root.pid, *(child.pid for child in top.children(recursive=True))}
+                below = {child.pid for child in root.children(recursive=True)}
+                return below | {root.pid} if self._with_root else below
         return set()
 
 

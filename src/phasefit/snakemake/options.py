@@ -1,8 +1,8 @@
-"""The user's choices, from the Snakefile, `PHASEFIT_OPTIONS` and the command line, in that order."""
+"""The user's choices: in the Snakefile, in `PHASEFIT_OPTIONS` and on the command line."""
 
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -29,6 +29,7 @@ class Options:
     max_runtime: int | None = None
     pack: bool = True
     history: StrPath | None = None
+    environment: Callable[[str], Mapping[str, str]] | None = None
 
     def __post_init__(self) -> None:
         for name in _LIMITS:
@@ -84,6 +85,7 @@ class Options:
             max_runtime=later.max_runtime or self.max_runtime,
             pack=self.pack and later.pack,
             history=later.history or self.history,
+            environment=later.environment or self.environment,
         )
 
     def check_rules(self, rules: Collection[str]) -> None:

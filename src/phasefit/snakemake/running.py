@@ -90,7 +90,7 @@ class Running:
 
     def _trees(self) -> list[Tree]:
         return [
-            Tree(follower.pid, adopted=follower.scope == "command")
+            Tree(follower.pid, with_root=follower.scope == "process")
             for follower in self.followers
             if follower.pid not in (None, os.getpid())
         ]

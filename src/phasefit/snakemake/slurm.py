@@ -12,7 +12,7 @@ _ACCOUNTING_LAG_S = (0, 1, 2, 4)
 # Where Slurm polls memory instead of using cgroups, or keeps no accounts, only the log tells.
 _LAST_WORDS = {
     "out_of_memory": re.compile(
-        rb"(?im)^.{0,40}(slurmstepd|srun|\] error).*(oom.kill|out of memory|exceeded.* memory limit)"
+        rb"(?i)(slurmstepd|srun|\] error).*(oom.kill|out of memory|exceeded.* memory limit)"
     ),
     "timeout": re.compile(rb"\*\*\* (JOB|STEP) .* DUE TO TIME LIMIT \*\*\*"),
 }
