@@ -1,6 +1,7 @@
 """Tables whose types are declared: .npy and Parquet."""
 
 from collections.abc import Sequence
+from json import JSONDecodeError
 from pathlib import Path
 from tokenize import TokenError
 
@@ -45,7 +46,7 @@ def read_parquet(path: Path, wanted: Sequence[str] | None) -> Table:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             return _read_parquet(path, file, wanted)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
         raise InputError(f"{path} is not a whole Parquet file ({error})") from error
 
 

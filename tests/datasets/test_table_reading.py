@@ -1,0 +1,209 @@
+import contextlib
+import gzip
+import random
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from phasefit.datasets import table
+from phasefit.errors import InputError
+
+VALUES = [[1.5, 2000.0], [-3.25, 40.0], [0.125, 1234567.0]]
+CLEAN = "size,price\n1.5,2000\n-3.25,40\n0.125,1234567\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *columns, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return table.read(path, columns or None, **options)
+
+    return read
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "excel": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "aligned": " size    price\n-----  -------\n  1.5     2000\n-3.25       40\n0.125  1234567\n",
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas and spaces": CLEAN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": 'size,price\n"1,5",2000\n"-3,25",40\n"0,125",1234567\n',
+    "german groups": "size;price\n1,5;2.000\n−3,25;40\n0,125;1.234.567\n",
+    "english groups": 'size,price\n1.5,"2,000"\n-3.25,40\n0.125,"1,234,567"\n',
+    "french groups": "size;price\n1,5;2\u202f000\n-3,25;40\n0,125;1 234 567\n",
+    "title": "Prices in 2024, by size\n\n" + CLEAN,
+    "padded title": "Prices,\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("\n", "\n,\n\n"),
+    "comments": "# made today\n" + CLEAN.replace("40\n", "40\n# 3, or so\n"),
+    "numpy header": "# size price\n1.5e0 2e3\n-3.25 4e1\n1.25e-01 1234567\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "pandas index": ",size,price\n0,1.5,2000\n1,-3.25,40\n2,0.125,1234567\n",
+    "text column": 'size,note,price\n1.5,"a, b",2000\n-3.25,"two\nlines",40\n0.125,7,1234567\n',
+}
+
+
+@pytest.mark.parametrize("style", SAVED_AS)
+def test_every_way_of_saving_gives_the_same_table(read, style):
+    found = read(SAVED_AS[style])
+    assert found.columns == ("size", "price")
+    assert found.values.tolist() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("40", ""), "line 3: column 'price' has no value"),
+        (CLEAN.replace("1.5,2000", "NA,NA"), "line 2: column 'size' has no value"),
+        (CLEAN.replace("40", "inf"), "line 3: column 'price' holds 'inf'"),
+        (CLEAN.replace("40", "1e999"), "line 3: column 'price' holds '1e999'"),
+        (CLEAN.replace("1.5", "about 1.5"), "line 2: column 'size' holds 'about 1.5'"),
+        ("a,b\n1,$2\n3,$4\n", r"line 2: column 'b' holds '\$2'"),
+        (CLEAN.replace(",40", ""), "line 3: 1 fields, where the table has 2"),
+        (CLEAN.replace(",2000", ""), "line 2: 1 fields, where the rows below have 2"),
+        (CLEAN.replace("40", "40,7"), "line 3: 3 fields"),
+        (CLEAN + CLEAN, "line 5: column 'size' holds 'size'"),
+        ("a;b\n1.234;2\n5.678;3\n", "line 2: '1.234' has either decimals or thousands"),
+        ("a;b\n1,5;2,5\n3.5;4,5\n", "line 3: .*decimal mark elsewhere is ','"),
+        ("height\n1,5\n2,5\n", "line 1: 1 fields, where the rows below have 2"),
+        ("2020,2021,2022\n1.5,2.5,3.5\n", "could be column names or values"),
+        (CLEAN.replace("price\n", "price\ncm,EUR\n"), "lines 1 and 2 could both be the header"),
+        ("shop,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "line 4 sums up the rows above"),
+        ('a,b,c\n1,2,ok\n3,4,"open\n5,6,ok\n7,8,ok\n', "line 3: a quote is opened"),
+        ("größe,b\n1,2\n".encode("cp1252"), "not UTF-8"),
+        (b"PK\x03\x04", "workbook or an archive"),
+        ("a,b\n", "no rows of numbers"),
+        ("", "no rows of numbers"),
+    ],
+)
+def test_doubtful_text_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(InputError, match=f"table.csv.*{message}"):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("a;b\n1.234;2\n", decimal=",").values.tolist() == [[1234, 2]]
+    assert read("a;b\n1.234;2\n", decimal=".").values.tolist() == [[1.234, 2]]
+    assert read("height\n1,5\n2,5\n", separator=";").values.tolist() == [[1.5], [2.5]]
+    assert read("2020,2021\n1.5,2.5\n", header=True).columns == ("2020", "2021")
+    assert read("2020,2021\n1.5,2.5\n", header=False).values.shape == (2, 2)
+    assert read("Year,2024\n" + CLEAN, skip_lines=1).values.tolist() == VALUES
+
+
+def test_a_table_without_names_keeps_its_first_row(read):
+    assert read("1,2\n3,4\n").values.tolist() == [[1, 2], [3, 4]]
+    assert read("1,5;2,5\n3,5;4,5\n").values.tolist() == [[1.5, 2.5], [3.5, 4.5]]
+    assert read("1.5,cat\n2.5,dog\n").values.tolist() == [[1.5], [2.5]]
+    assert read("0.5\n1.5\n").columns == ("x0",)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_the_numbers_that_pandas_gives_columns_are_not_values(read, index):
+    values = np.random.default_rng(0).normal(size=(5, 3))
+    assert read(pd.DataFrame(values).to_csv(index=index)).values.tolist() == values.tolist()
+
+
+def test_what_lies_past_the_first_rows_is_read_as_strictly(read):
+    whole = "a;b\n" + "1;2\n" * 1500
+    assert read(whole + "1,5;2\n").values[-1].tolist() == [1.5, 2]
+    with pytest.raises(InputError, match="line 1502: column 'b' holds 'x'"):
+        read(whole + "1;x\n")
+
+
+def test_columns_are_chosen_by_name_in_any_case(read):
+    text = "Größe,kind,Unit Price\n1,a,2\n3,b,4\n"
+    assert read(text).skipped == ("kind",)
+    assert read(text, "unit price", "größe").values.tolist() == [[2, 1], [4, 3]]
+    with pytest.raises(InputError, match="no column 'cost'. It has 'Größe'"):
+        read(text, "cost")
+    with pytest.raises(InputError, match="line 2: column 'kind' holds 'a'"):
+        read(text, "kind")
+
+
+def test_gzip_is_read_and_a_cut_one_refused(tmp_path):
+    path = tmp_path / "table.csv.gz"
+    path.write_bytes(gzip.compress(CLEAN.encode()))
+    assert table.read(path).values.tolist() == VALUES
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(InputError, match="cannot be read"):
+        table.read(path)
+
+
+def test_npy_is_mapped_and_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.asfortranarray(VALUES, np.float32))
+    found = table.read(tmp_path / "a.npy")
+    assert isinstance(found.values, np.memmap)
+    assert found.values.tolist() == VALUES
+    assert table.read(tmp_path / "a.npy", ["x1"]).values.tolist() == [[2000], [40], [1234567]]
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.zeros((2, 2, 2)), "has shape"),
+        (np.array([["a"]]), "no column of numbers"),
+        (np.array([{}]), "not a whole .npy"),
+        (np.zeros((0, 2)), "no rows"),
+    ],
+)
+def test_an_npy_that_is_no_table_is_refused(tmp_path, array, message):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=message):
+        table.read(tmp_path / "a.npy")
+
+
+def test_parquet_gives_numbers_and_vectors_without_the_index(tmp_path):
+    frame = pd.DataFrame({"n": [1, 2], "name": ["a", "b"], "v": [[0.5, 1], [2, 3]]}, index=[7, 3])
+    frame.rename_axis("id").to_parquet(tmp_path / "a.parquet")
+    found = table.read(tmp_path / "a.parquet")
+    assert found.columns == ("n", "v[0]", "v[1]")
+    assert found.values.tolist() == [[1, 0.5, 1], [2, 2, 3]]
+
+
+def test_parquet_keeps_float32_and_names_a_gap(tmp_path):
+    pq.write_table(pa.table({"a": pa.array([1, 2], pa.float32())}), tmp_path / "a.parquet")
+    assert table.read(tmp_path / "a.parquet").values.dtype == np.float32
+    pq.write_table(pa.table({"a": [1, None]}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="row 2: column 'a' has a missing"):
+        table.read(tmp_path / "a.parquet")
+
+
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
+@pytest.mark.parametrize("suffix", [".csv", ".npy", ".parquet"])
+def test_damaged_files_give_a_table_or_a_message(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    np.save(tmp_path / "a.npy", VALUES)
+    pd.DataFrame(VALUES, columns=["a", "b"]).to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "a.csv").write_text(SAVED_AS["text column"])
+    whole, chance, refused = path.read_bytes(), random.Random(0), 300
+    for _ in range(300):
+        damaged = bytearray(whole)
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randrange(len(damaged))
+            damaged[at : at + chance.randint(0, 2)] = [chance.choice(b'\n\r,;." #-e09\0\xff')]
+        path.write_bytes(damaged)
+        with contextlib.suppress(InputError):
+            found = table.read(path)
+            assert found.values.shape[1] == len(found.columns)
+            refused -= 1
+    assert 0 < refused < 300
+
+
+def test_real_tables_match_pandas(reference_data):
+    path = reference_data / "tables" / "diamonds.csv"
+    expected = pd.read_csv(path).select_dtypes("number")
+    found = table.read(path)
+    assert found.columns == tuple(expected.columns)
+    np.testing.assert_array_equal(found.values, expected)
+    for name, rows in {"Longley": 16, "Michelso": 100, "NumAcc1": 3, "NumAcc4": 1001}.items():
+        path = reference_data / "tables" / f"{name}.dat"
+        expected = np.loadtxt(path.read_text().strip().splitlines()[-rows:], ndmin=2)
+        np.testing.assert_array_equal(table.read(path).values, expected)
