@@ -7,6 +7,7 @@ is. Anything else is left as a span of text, for Arrow to convert if its column 
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from phasefit.device.cpu import jit
 from phasefit.errors import InputError
@@ -19,6 +20,7 @@ _NEWLINE, _TAB, _SPACE, _QUOTE, _HASH, _MINUS, _ZERO, _NINE = b'\n\t "#-09'
 NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eEdD][+-]?[0-9]+)?"
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 _SHOWN_CHARACTERS = 60
+_WORD = 8  # Bytes that are read at once, which may reach past the last line.
 
 # Without the runtime, passing the text to a helper costs no reference counting.
 _inlined = jit(forceinline=True, _nrt=False)
@@ -47,7 +49,9 @@ class Fields:
         opens_comment = np.zeros(256, bool)
         opens_comment[list(dialect.comments.encode())] = True
         outputs = self._values, self._is_text, self.starts, self.widths
-        self.count = _split(_bytes(block), ord(dialect.separator), opens_comment, *outputs)
+        self.count = _split(
+            _bytes(block + bytes(_WORD)), ord(dialect.separator), opens_comment, *outputs
+        )
 
     @staticmethod
     def count_lines(block: bytes) -> int:
@@ -192,13 +196,34 @@ def _skip_blanks(text: np.ndarray, at: int, other_blank: int) -> int:
 def _integer(text: np.ndarray, start: int) -> tuple[int, int, bool]:
     """Where the digits from `start` end, their value, and whether that is a valid int64."""
     negative = text[np.uint64(start)] == _MINUS
-    at = first = start + negative
-    value = 0
-    while _ZERO <= text[np.uint64(at)] <= _NINE:
+    first = start
+    digits, value = _leading_digits(text, first)
+    if negative:
+        first += 1
+        digits, value = _leading_digits(text, first)
+    at = first + digits
+    while digits == _WORD and _ZERO <= text[np.uint64(at)] <= _NINE:
         value = 10 * value + (text[np.uint64(at)] - _ZERO)
         at += 1
     whole = 0 < at - first < 19 or (at - first == 19 and _fits(text, first))
     return at, -value if negative else value, whole
+
+
+@_inlined
+def _leading_digits(text: np.ndarray, at: int) -> tuple[int, int]:
+    """The count and value of up to eight digits, without a branch to mispredict on the count."""
+    word = np.uint64(0)
+    for byte in range(_WORD):
+        word |= np.uint64(text[np.uint64(at + byte)]) << np.uint64(8 * byte)
+    word ^= np.uint64(0x3030303030303030)
+    above_nine = (word + np.uint64(0x7676767676767676) | word) & np.uint64(0x8080808080808080)
+    digits = np.int64(trailing_zeros(above_nine)) >> 3
+    half = np.uint64(4 * (_WORD - digits))  # A shift by all 64 bits at once is undefined.
+    word = word << half << half
+    # Neighbouring digits merge into pairs, the pairs into fours, and those into one number.
+    word = word * np.uint64(10 << 8 | 1) >> np.uint64(8) & np.uint64(0x00FF00FF00FF00FF)
+    word = word * np.uint64(100 << 16 | 1) >> np.uint64(16) & np.uint64(0x0000FFFF0000FFFF)
+    return digits, np.int64(word * np.uint64(10000 << 32 | 1) >> np.uint64(32))
 
 
 @_inlined

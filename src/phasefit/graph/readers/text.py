@@ -8,15 +8,13 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-import numba
-
 from phasefit.errors import InputError
 from phasefit.graph.readers.fields import Dialect, Fields, line_error
 from phasefit.graph.readers.source import Source
+from phasefit.graph.storage.sorting import num_threads
 
 _BLOCK_CHARACTERS = 1 << 19  # A block and its fields stay in a core's cache.
 _MAX_LINE_CHARACTERS = 1 << 28
-_MAX_THREADS = 8  # One thread decodes the text, and cannot feed more.
 
 Parsed = TypeVar("Parsed")
 
@@ -53,7 +51,7 @@ class Text:
         self, after: int, dialect: Dialect, parse: Callable[[Fields], Parsed]
     ) -> Iterator[Parsed]:
         """`parse` of each block of the lines that follow line number `after`, in order."""
-        threads = min(numba.config.NUMBA_NUM_THREADS, _MAX_THREADS)  # type: ignore[attr-defined]
+        threads = num_threads()
         pending: deque[Future[Parsed]] = deque()
 
         def work(block: bytes, first_line: int, num_lines: int) -> Parsed:

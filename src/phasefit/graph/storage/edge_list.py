@@ -1,5 +1,7 @@
 """Edges as they arrive, in the narrowest types that hold them, and their way into rows."""
 
+from typing import Any
+
 import numpy as np
 
 from phasefit import memory
@@ -7,9 +9,9 @@ from phasefit.device.cpu import jit
 from phasefit.errors import InputError
 from phasefit.graph.storage import adjacency
 from phasefit.graph.storage.adjacency import Adjacency
+from phasefit.graph.storage.sorting import CHUNK, in_parallel
 
 MAX_VERTICES = 2**31 - 1
-_CHUNK = 1 << 20  # Bounds the temporary arrays of a pass over the edges.
 
 
 def require_room(num_vertices: int, num_edges: int, weighted: bool, what: str = "A graph") -> None:
@@ -47,10 +49,8 @@ class EdgeList:
         self._renumber(ids)
         if not directed:
             _order_ends(self.sources, self.targets)
-        rows = adjacency.group(self.targets, self.sources, self.weights, len(ids))
+        rows = adjacency.from_pairs(self.sources, self.targets, self.weights, len(ids))
         del self.sources, self.targets, self.weights
-        rows = adjacency.transpose(rows)
-        adjacency.collapse_parallel_edges(rows)
         return ids, rows if directed else adjacency.mirror(rows)
 
     def _bounds(self) -> tuple[int, int]:
@@ -72,7 +72,7 @@ class EdgeList:
 
     def _worth_a_table(self, low: int, high: int) -> bool:
         """Whether an array indexed by id is small beside the edges. If not, ids are hashed."""
-        return high - low < max(len(self), _CHUNK)
+        return high - low < max(len(self), CHUNK)
 
     def _renumber(self, ids: np.ndarray) -> None:
         """Replace every id by its position in `ids`."""
@@ -99,22 +99,30 @@ class EdgeList:
             import pandas as pd
 
             positions = pd.Index(ids).get_indexer
+            positions(ids[:1])  # Builds the hash table, before two threads race to.
 
-        for end in (self.sources, self.targets):
-            for start in range(0, len(end), _CHUNK):
-                chunk = end[start : start + _CHUNK]
+        def renumber(end: np.ndarray) -> None:
+            for start in range(0, len(end), CHUNK):
+                chunk = end[start : start + CHUNK]
                 found = positions(chunk)
                 if found.min() < 0:
                     raise _unlisted(int(chunk[found.argmin()]))
                 chunk[:] = found
+
+        in_parallel(renumber, (self.sources, self.targets))
         self.sources = self.sources.astype(np.int32, copy=False)
         self.targets = self.targets.astype(np.int32, copy=False)
 
 
 def _extend(array: np.ndarray, values: np.ndarray, wide: type) -> np.ndarray:
-    """Append in place (a large block is remapped, not copied), widening if a value would change."""
-    start = len(array)
-    array.resize(start + len(values), refcheck=False)
+    """Append, widening if a value would change. The room to spare is untouched, so it is free."""
+    start, size = len(array), len(array) + len(values)
+    room: Any = array if array.base is None else array.base
+    if size > len(room):
+        generous = min(16 * start, memory.limit_bytes() // 64)
+        room = np.empty(max(size, 3 * start // 2, generous), array.dtype)
+        room[:start] = array
+    array = room[:size]
     with np.errstate(over="ignore"):
         array[start:] = values
     if array.dtype not in (wide, values.dtype) and not np.array_equal(array[start:], values):
