@@ -1,0 +1,1 @@
+"""The schemas of the study's tables: one wing writes them, and the other draws them."""

@@ -1,0 +1,37 @@
+"""What the pipeline's build, sweep and run rules measure. docs/formats.md describes each column."""
+
+import pyarrow as pa
+
+from phasefit.tables import Schema
+
+_TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
+
+INPUTS = Schema(
+    "inputs",
+    1,
+    {
+        "dataset": _TEXT,
+        "origin": _TEXT,
+        "sha256": _TEXT,
+        "vertices": _COUNT,
+        "edges": _COUNT,
+        "rows": _COUNT,
+        "columns": pa.list_(_TEXT),
+    },
+)
+
+BUILDS = Schema("builds", 1, {"algorithm": _TEXT, "device": _TEXT, "build_s": _REAL})
+
+# A row for each timed repeat. `work` counts edges traversed, or rows times iterations.
+_TIMINGS = {
+    "dataset": _TEXT,
+    "algorithm": _TEXT,
+    "device": _TEXT,
+    "threads": _COUNT,
+    "choice": _TEXT,
+    "source": _COUNT,
+    "work": _COUNT,
+    "time_s": _REAL,
+}
+SWEEPS = Schema("sweeps", 1, _TIMINGS)
+TIMINGS = Schema("timings", 1, _TIMINGS)
