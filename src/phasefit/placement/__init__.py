@@ -1,0 +1,1 @@
+"""Where buffers lie in memory, and how they travel between ranks."""

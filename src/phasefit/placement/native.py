@@ -1,0 +1,44 @@
+"""C sources that ship with the package, built on first use into the kernel cache."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from phasefit.device import cache
+from phasefit.errors import DeviceError
+from phasefit.files import replacing
+
+_FLAGS = ("-std=gnu11", "-O2", "-Wall", "-Wextra", "-pthread")
+
+
+def build(folder: str, name: str, flags: Sequence[str], needs: str = "a C compiler") -> Path:
+    """The file `name`, made from the sources in this package's `folder`.
+
+    It is keyed by what decides whether it runs, not by the compiler, so that a node without one
+    finds what another node has built.
+    """
+    sources = sorted((Path(__file__).parent / folder).glob("*.[ch]"))
+    texts = [source.read_bytes() for source in sources]
+    key = cache.digest(texts, _FLAGS, tuple(flags), platform.machine(), platform.libc_ver())
+    target = cache.folder() / "placement" / key / name
+    if target.exists():
+        return target
+
+    compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    remedy = f"It needs {needs}; CC names the compiler."
+    if shutil.which(compiler[0]) is None:
+        raise DeviceError(
+            f"{name} is built on first use, and there is no compiler {compiler[0]!r}. {remedy} "
+            f"Or use it once on a like machine that has one and shares {cache.folder()}."
+        )
+    with replacing(target) as temporary:
+        units = [source for source in sources if source.suffix == ".c"]
+        command = [*compiler, *_FLAGS, *map(str, units), *flags, "-o", str(temporary)]
+        built = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if built.returncode:
+            raise DeviceError(f"{name} could not be built. {remedy}\n{built.stderr.strip()}")
+    return target

@@ -1,0 +1,115 @@
+/* The preload library: large allocations in hugepages, small ones left to libc.
+ *
+ * Large buffers lie side by side in an arena, a stretch of address space far from all else that is
+ * mapped only where needed. The arena is a row of chunks, each the size of a hugepage, and a chunk
+ * is 32 units. A buffer is a run of units, so it has no header and wastes less than one unit.
+ *
+ *   family.c    malloc and its relatives: ours, or libc's?
+ *   heap.c      which units a buffer gets, and the cache of freed chunks
+ *   pages.c     what backs a chunk
+ *   watcher.c   the thread that promotes chunks once they are densely used
+ *   process.c   settings, fork and the report
+ *
+ * MPI libraries hook munmap and madvise to learn when a registration has gone stale. So memory is
+ * always given back through libc, and never under the lock, because those hooks allocate. Calls
+ * that give nothing back go straight to the kernel.
+ */
+#pragma once
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Headers may be older than the kernel. */
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+#ifndef MAP_FIXED_NOREPLACE
+#define MAP_FIXED_NOREPLACE 0x100000
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+#define PAGE ((size_t)4 << 10)
+#define UNIT ((size_t)64 << 10)
+#define CHUNK ((size_t)2 << 20)
+#define UNITS_PER_CHUNK (CHUNK / UNIT)
+#define ALL_UNITS UINT32_MAX
+#ifndef ARENA
+#define ARENA ((size_t)1 << 40)
+#endif
+#define ARENA_ALIGNMENT ((size_t)1 << 30)
+
+enum backing {
+    UNMAPPED,
+    SMALL,   /* small pages until it proves dense */
+    ADVISED, /* the kernel may use a hugepage, but has not been seen to */
+    HUGE,    /* a transparent hugepage */
+    POOLED,  /* a page of the hugetlb pool */
+};
+
+struct chunk {
+    uint32_t used, starts, dirty; /* a bit per unit: in a buffer, first of one, used before */
+    uint8_t backing;
+    uint8_t refusals; /* promotions that the kernel has refused */
+};
+
+struct settings {
+    size_t threshold;     /* the smallest request that is ours */
+    size_t cache_chunks;  /* how many unused chunks stay mapped */
+    size_t eager_chunks;  /* the arena's first chunks get hugepages without proof of density */
+    size_t pooled_chunks; /* the arena's first chunks try the hugetlb pool */
+    bool transparent;     /* whether transparent hugepages may be used */
+    bool watching;        /* whether the kernel lets the watcher promote chunks */
+};
+
+struct tally {
+    _Atomic size_t buffers, bytes, reused_buffers, advised_chunks, huge_chunks, pooled_chunks;
+};
+
+extern struct settings settings;
+extern struct tally tally;
+extern char *arena;
+
+/* The lock guards the table of chunks. No chunk from `chunk_count` on has ever been used. */
+extern struct chunk chunks[];
+extern size_t chunk_count;
+void lock(void);
+void unlock(void);
+
+/* heap.c. These take the lock, keep errno, and return NULL or 0 for what is libc's business. */
+void *heap_allocate(size_t size, size_t alignment, bool zeroed);
+void *heap_resize(void *buffer, size_t old_size, size_t size);
+void heap_free(void *buffer, size_t size);
+size_t heap_size(const void *buffer);
+
+/* pages.c. All need the lock but pages_move, which takes it. */
+bool pages_map(size_t first, size_t end);
+void pages_advise(size_t index);
+bool pages_move(size_t from, size_t to);
+void pages_before_fork(void);
+void pages_after_fork(bool in_child);
+
+/* watcher.c. None needs the lock. */
+bool watcher_can_run(void);
+void watcher_reset(void);
+void watcher_wake(void);
+
+static inline char *address_of(size_t index) { return arena + index * CHUNK; }
+
+static inline bool is_watched(size_t index) {
+    return chunks[index].backing == SMALL || chunks[index].backing == ADVISED;
+}
+
+static inline bool advise(void *start, size_t length, int advice) {
+    return syscall(SYS_madvise, start, length, advice) == 0;
+}
+
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }

@@ -1,0 +1,156 @@
+/* The thread that gives a chunk its hugepage once the program has written to most of it.
+ *
+ * Only pages that belong to this process alone count. That leaves out the zero page, which a read
+ * maps, and pages still shared after a fork: promoting either would add to the memory in use. */
+#include "preload.h"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#define PAGEMAP "/proc/self/pagemap"
+#define PAGEMAP_EXCLUSIVE ((uint64_t)1 << 56)
+#define CLOSE_IN_OWN_TABLE 2 /* CLOSE_RANGE_UNSHARE */
+
+enum {
+    LONGEST_LEAD = 16,     /* chunks advised ahead of a buffer that is being filled */
+    LONGEST_BACKOFF = 10,  /* a refused chunk is retried at least every 2^10 rounds */
+    REST_PER_WORK = 50,    /* rounds that promote nothing take at most 1/50 of a core */
+    SHORTEST_PAUSE_US = 250,
+    LONGEST_PAUSE_US = 200000,
+};
+
+static pthread_t thread;
+static pthread_key_t main_thread_key;
+static pthread_mutex_t starting;
+static sem_t bell;
+static bool running;
+static atomic_bool rung, dismissed;
+
+static bool is_dense(int pagemap, size_t index, uint32_t used) {
+    uint64_t entries[CHUNK / PAGE];
+    size_t offset = (uintptr_t)address_of(index) / PAGE * sizeof *entries;
+    if (syscall(SYS_pread64, pagemap, entries, sizeof entries, offset) != sizeof entries) return false;
+    size_t written = 0, units = used ? (size_t)__builtin_popcount(used) : UNITS_PER_CHUNK;
+    for (size_t page = 0; page < CHUNK / PAGE; page++)
+        written += (entries[page] & PAGEMAP_EXCLUSIVE) != 0;
+    return 4 * written >= 3 * units * (UNIT / PAGE);
+}
+
+/* A buffer that is dense so far will probably go on so, and a hugepage at first touch costs far
+ * less than a promotion. The lead is at most twice what lies behind, which bounds a wrong guess. */
+static void advise_ahead(size_t index) {
+    size_t behind = 1;
+    while (behind < LONGEST_LEAD && behind <= index && chunks[index - behind].backing >= ADVISED &&
+           !chunks[index - behind + 1].starts)
+        behind++;
+    size_t end = smaller(chunk_count, index + 1 + smaller(2 * behind, LONGEST_LEAD));
+    while (++index < end && chunks[index].used && !chunks[index].starts) pages_advise(index);
+}
+
+/* Needs the lock, and drops it around the slow calls, which are harmless on any memory. */
+static bool promote_if_dense(int pagemap, size_t index) {
+    struct chunk *chunk = &chunks[index];
+    uint32_t used = chunk->used;
+    unlock();
+    bool dense = is_dense(pagemap, index, used);
+    lock();
+    if (!dense || !is_watched(index)) return false;
+    if (chunk->backing == SMALL) advise_ahead(index);
+    pages_advise(index);
+    /* Set first, so that a fork or an eviction meanwhile has the last word. */
+    chunk->backing = HUGE;
+    unlock();
+    bool promoted = advise(address_of(index), CHUNK, MADV_COLLAPSE);
+    lock();
+    tally.huge_chunks += promoted;
+    if (chunk->backing == HUGE) {
+        /* The kernel refuses pinned pages, and when it has no hugepage to give. */
+        chunk->refusals = promoted ? 0 : smaller(chunk->refusals + 1, LONGEST_BACKOFF);
+        chunk->backing = promoted ? HUGE : ADVISED;
+    }
+    return promoted;
+}
+
+static bool make_round(int pagemap, size_t round) {
+    bool promoted = false;
+    lock();
+    for (size_t index = 0; index < chunk_count && !dismissed; index++)
+        if (is_watched(index) && round % (1 << chunks[index].refusals) == 0)
+            promoted |= promote_if_dense(pagemap, index);
+    unlock();
+    return promoted;
+}
+
+static size_t microseconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static struct timespec timespec_of(size_t us) {
+    return (struct timespec){us / 1000000, us % 1000000 * 1000};
+}
+
+static void *watch(void *unused) {
+    /* With a table of files of its own, the thread neither takes nor loses one of the program's. */
+    if (syscall(SYS_close_range, 0, ~0U, CLOSE_IN_OWN_TABLE) != 0) return unused;
+    int pagemap = syscall(SYS_openat, AT_FDCWD, PAGEMAP, O_RDONLY);
+    size_t pause_us = SHORTEST_PAUSE_US;
+    for (size_t round = 0; pagemap >= 0 && !dismissed; round++) {
+        size_t began_us = microseconds(CLOCK_THREAD_CPUTIME_ID);
+        bool promoted = make_round(pagemap, round);
+        size_t work_us = microseconds(CLOCK_THREAD_CPUTIME_ID) - began_us;
+        pause_us = promoted ? SHORTEST_PAUSE_US : smaller(pause_us * 5 / 4, LONGEST_PAUSE_US);
+        /* The rest is earned gradually, so that a buffer being filled is not kept waiting. */
+        size_t rest_us = promoted ? 0 : REST_PER_WORK * work_us * pause_us / LONGEST_PAUSE_US;
+        struct timespec rest = timespec_of(larger(rest_us, SHORTEST_PAUSE_US));
+        struct timespec deadline = timespec_of(microseconds(CLOCK_REALTIME) + pause_us);
+        nanosleep(&rest, NULL);
+        if (sem_timedwait(&bell, &deadline) == 0) {
+            rung = false;
+            pause_us = SHORTEST_PAUSE_US;
+        }
+    }
+    return unused;
+}
+
+/* A process whose main thread calls pthread_exit lives until its last thread ends. */
+static void dismiss(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&starting);
+    dismissed = true;
+    sem_post(&bell);
+    pthread_mutex_unlock(&starting);
+    if (running) pthread_join(thread, NULL);
+}
+
+bool watcher_can_run(void) {
+    return advise(NULL, 0, MADV_COLLAPSE) && syscall(SYS_close_range, ~0U, ~0U, 0) == 0 &&
+           access(PAGEMAP, R_OK) == 0 && pthread_key_create(&main_thread_key, dismiss) == 0;
+}
+
+/* For a process that has just begun, and so has one thread. */
+void watcher_reset(void) {
+    running = rung = false;
+    pthread_mutex_init(&starting, NULL);
+    sem_init(&bell, 0, 0);
+    pthread_setspecific(main_thread_key, &thread);
+}
+
+/* The thread starts on the first need, so a program without large buffers never has one. */
+void watcher_wake(void) {
+    if (!settings.watching || atomic_exchange(&rung, true)) return;
+    pthread_mutex_lock(&starting);
+    if (!running && !dismissed) {
+        sigset_t all, before; /* The program's signals must go to its own threads. */
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        rung = running = pthread_create(&thread, NULL, watch, NULL) == 0;
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    sem_post(&bell);
+    pthread_mutex_unlock(&starting);
+}
