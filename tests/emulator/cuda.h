@@ -81,6 +81,7 @@ inline void __syncwarp(unsigned mask = ~0u) {
 }
 inline void __threadfence() { asm volatile("" ::: "memory"); }
 inline void __threadfence_block() { __threadfence(); }
+inline void __nanosleep(unsigned) {}
 inline long long clock64() { return emulator::clock(); }
 
 // Warp collectives
@@ -183,6 +184,7 @@ UNARY(rint) UNARY(nearbyint) BINARY(pow) BINARY(fmod) BINARY(fmin) BINARY(fmax) 
 BINARY(hypot) BINARY(copysign) BINARY(nextafter) MATH(fma, THREE, (x, y, z))
 
 namespace emulator_math {
+inline float __fdividef(float x, float y) { return x / y; }
 template <class T> T rsqrt(T x) { return 1 / sqrt(x); }
 template <class T> T ldexp(T x, int exponent) { return __builtin_ldexp(x, exponent); }
 template <class T> T frexp(T x, int* exponent) { return __builtin_frexp(x, exponent); }

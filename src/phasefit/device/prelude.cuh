@@ -133,14 +133,16 @@ template <class T> __device__ __forceinline__ T warp_running_sum(T value) {
 //
 // The blocks together add 2^31, so the word's top bit flips when the last one arrives. The block
 // barrier and the fence before the addition release all of this block's writes to the device. The
-// fence and the block barrier after the wait acquire those of the others.
-__device__ __forceinline__ void grid_barrier(unsigned* arrivals) {
+// fence and the block barrier after the wait acquire those of the others. A `patient` block
+// expects a long wait, and asks less often.
+__device__ __forceinline__ void grid_barrier(unsigned* arrivals, bool patient = false) {
   constexpr unsigned FLIP = 1u << 31;
   __syncthreads();
   if (threadIdx.x == 0) {
     __threadfence();
     const unsigned before = atomicAdd(arrivals, blockIdx.x == 0 ? FLIP - (gridDim.x - 1) : 1);
     while (((load_fresh(arrivals) ^ before) & FLIP) == 0) {
+      if (patient) __nanosleep(200);
     }
     __threadfence();
   }

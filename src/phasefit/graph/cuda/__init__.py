@@ -1,0 +1,22 @@
+"""The CUDA back end: one kernel for each program, which holds every schedule and chooses among them."""
+
+import numpy as np
+
+from phasefit import device
+from phasefit.graph.backend import Job
+from phasefit.graph.cuda import source
+from phasefit.graph.cuda.run import Run
+from phasefit.graph.programs import Program, Relaxation
+
+
+def start(job: Job) -> Run:
+    return Run(device.gpu(), job)
+
+
+def build(program: Program) -> None:
+    gpu = device.gpu()
+    gpu.compile(source.of_layout())
+    for weight in (None, np.dtype(np.float32)) if source.reads_weights(program) else (None,):
+        gpu.compile(source.of_program(program, weight))
+    if isinstance(program, Relaxation) and program.labels:
+        gpu.compile(source.of_linking())

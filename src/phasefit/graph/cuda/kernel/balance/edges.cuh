@@ -1,0 +1,50 @@
+// Equal edges: a scan numbers the list's edges, and every warp searches for its equal share
+// (after Davidson, Baxter, Garland and Owens, 2014). It costs two more barriers.
+#include "warp.cuh"
+
+// Fills edge_starts with the number of edges before each position, and returns their total.
+DEVICE int64_t number_edges(const Job& job) {
+  const Span span = block_span(state.list_length);
+  int64_t block_total = 0;
+  for (unsigned i = span.begin + threadIdx.x; i - threadIdx.x < span.end; i += blockDim.x) {
+    const int vertex = i < span.end ? listed_vertex(job, i) : NOBODY;
+    const Prefix<int64_t> prefix = block_prefix<int64_t>(row_of(job, vertex).length);
+    if (i < span.end) job.edge_starts[i] = block_total + prefix.before;
+    block_total += prefix.total;
+  }
+  const Prefix<int64_t> blocks = team_prefix(job, block_total);
+  for (unsigned i = span.begin + threadIdx.x; i < span.end; i += blockDim.x) {
+    job.edge_starts[i] += blocks.before;
+  }
+  team_barrier(job);
+  return blocks.total;
+}
+
+// The last position whose edges start at or before this one. The lanes try 32 places at a time.
+DEVICE unsigned position_of_edge(const Job& job, int64_t edge) {
+  unsigned position = 0;
+  for (unsigned step = state.list_length; step > 1;) {
+    step = (step + WARP - 1) / WARP;
+    const unsigned place = position + lane() * step;
+    const bool passed = place < state.list_length && job.edge_starts[place] <= edge;
+    position += (__popc(__ballot_sync(ALL_LANES, passed)) - 1) * step;
+  }
+  return position;
+}
+
+DEVICE void expand_by_edges(const Job& job, Tally& tally) {
+  const int64_t total = number_edges(job);
+  const int64_t share = (int64_t(double(total) / team_threads()) + 1) * WARP;
+  const int64_t begin = team_warp() * share, end = min(begin + share, total);
+  if (begin >= end) return;
+  for (unsigned first = position_of_edge(job, begin);
+       first < state.list_length && job.edge_starts[first] < end; first += WARP) {
+    Row row = row_of(job, listed_vertex(job, first + lane()));
+    if (row.length > 0) {
+      const int64_t start = job.edge_starts[first + lane()], skipped = max(begin - start, 0ll);
+      row.length = max(min(int64_t(row.length), end - start) - skipped, 0ll);
+      row.begin += skipped;
+    }
+    share_rows_in_warp(job, row, tally);
+  }
+}

@@ -1,0 +1,77 @@
+// Choosing an iteration's patterns on the device, as policy.Tables describes.
+#include "state.cuh"
+
+__shared__ float features[FEATURES];
+
+DEVICE float& feature(Feature name) { return features[int(name)]; }
+
+// Trees are walked by one thread while all the others wait, so they live in shared memory if they fit.
+DEVICE bool nodes_fit(const Job& job) { return job.node_count <= MOST_SHARED_NODES; }
+
+DEVICE void load_selection(const Job& job) {
+  if (threadIdx.x < FEATURES) features[threadIdx.x] = job.graph_features[threadIdx.x];
+  for (int i = threadIdx.x; nodes_fit(job) && i < job.node_count; i += blockDim.x) {
+    shared_part<Node>(Part::NODES)[i] = job.nodes[i];
+  }
+}
+
+DEVICE float ratio(float part, float whole) { return __fdividef(part, fmaxf(whole, 1)); }
+
+DEVICE float against_mean(Times times) {
+  return times.total > 0 ? __fdividef(times.last * state.iteration, times.total) : 1;
+}
+
+DEVICE void describe_iteration(const Job& job) {
+  const float active = state.active.vertices, active_edges = state.active.edges;
+  const float inactive = state.inactive.vertices, inactive_edges = state.inactive.edges;
+  feature(Feature::ITERATION) = state.iteration;
+  feature(Feature::ACTIVE_VERTICES) = active;
+  feature(Feature::ACTIVE_EDGES) = active_edges;
+  feature(Feature::ACTIVE_VERTEX_RATIO) = ratio(active, job.vertices);
+  feature(Feature::ACTIVE_EDGE_RATIO) = ratio(active_edges, job.edges);
+  feature(Feature::ACTIVE_DEGREE_MEAN) = ratio(active_edges, active);
+  feature(Feature::ACTIVE_DEGREE_MAX) = state.active.max_degree;
+  feature(Feature::INACTIVE_VERTICES) = inactive;
+  feature(Feature::INACTIVE_EDGES) = inactive_edges;
+  feature(Feature::INACTIVE_VERTEX_RATIO) = ratio(inactive, job.vertices);
+  feature(Feature::INACTIVE_EDGE_RATIO) = ratio(inactive_edges, job.edges);
+  feature(Feature::INACTIVE_DEGREE_MEAN) = ratio(inactive_edges, inactive);
+  feature(Feature::EDGE_BALANCE) = ratio(active_edges, inactive_edges + 1);
+  feature(Feature::GROWTH) = ratio(active, state.last_active_vertices);
+  feature(Feature::WINDOW_EDGES) = state.window_edges;
+  feature(Feature::WAITING_RATIO) = ratio(state.waiting, state.window_edges + 1);
+  feature(Feature::RETURNING) = state.returning;
+  feature(Feature::FILTER_TIME_RATIO) = against_mean(state.filter);
+  feature(Feature::EXPAND_TIME_RATIO) = against_mean(state.expand);
+  feature(Feature::PULL) = 0;
+}
+
+DEVICE Choice choose(const Job& job) {
+  if (job.script_length) return {__ldg(job.script + state.iteration % job.script_length)};
+  const Node* nodes = nodes_fit(job) ? shared_part<Node>(Part::NODES) : job.nodes;
+  Choice choice{0};
+  unsigned decided = 0;
+  for (int root = 0; root < job.root_count; root++) {  // The roots come first among the nodes.
+    Node node = nodes[root];
+    while (node.feature >= 0) {
+      node = nodes[features[node.feature] <= node.threshold ? node.below : node.above];
+    }
+    choice.bits |= node.above & ~decided;
+    decided |= node.below;
+    feature(Feature::PULL) = choice.direction() == Direction::PULL;
+  }
+  return choice;
+}
+
+DEVICE TraceRecord* trace_record(const Job& job) {
+  return job.trace && blockIdx.x == 0 ? job.trace + (state.iteration - job.first_iteration) : nullptr;
+}
+
+DEVICE void trace_choice(const Job& job) {
+  TraceRecord* record = trace_record(job);
+  if (!record) return;
+#pragma unroll 1
+  for (int i = 0; i < FEATURES; i++) record->features[i] = features[i];
+#pragma unroll 1
+  for (int i = 0; i < PATTERNS; i++) record->choice[i] = state.choice[Pattern(i)];
+}
