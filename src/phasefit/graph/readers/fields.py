@@ -49,9 +49,7 @@ class Fields:
         opens_comment = np.zeros(256, bool)
         opens_comment[list(dialect.comments.encode())] = True
         outputs = self._values, self._is_text, self.starts, self.widths
-        self.count = _split(
-            _bytes(block + bytes(_WORD)), ord(dialect.separator), opens_comment, *outputs
-        )
+        _split(_bytes(block + bytes(_WORD)), ord(dialect.separator), opens_comment, *outputs)
 
     @staticmethod
     def count_lines(block: bytes) -> int:
@@ -142,8 +140,8 @@ def _split(
     is_text: np.ndarray,
     starts: np.ndarray,
     widths: np.ndarray,
-) -> int:
-    """Fill the outputs and count the fields. A text field's value is its start << 32 | its end.
+) -> None:
+    """Fill the outputs. A text field's value is its start << 32 | its end.
 
     Every line ends in a newline, at which every scan stops. Empty fields at its end are dropped.
     """
@@ -182,7 +180,6 @@ def _split(
             count -= 1
             is_text[count] = False
         widths[line] = COMMENT if comment else count - starts[line]
-    return count
 
 
 @_inlined

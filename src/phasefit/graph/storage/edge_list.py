@@ -53,65 +53,38 @@ class EdgeList:
         del self.sources, self.targets, self.weights
         return ids, rows if directed else adjacency.mirror(rows)
 
-    def _bounds(self) -> tuple[int, int]:
-        ends = (self.sources, self.targets)
-        return min(int(end.min()) for end in ends), max(int(end.max()) for end in ends)
-
     def _ids_on_edges(self) -> np.ndarray:
         if not len(self):
             return np.empty(0, np.int64)
-        low, high = self._bounds()
+        ends = (self.sources, self.targets)
+        low, high = min(int(end.min()) for end in ends), max(int(end.max()) for end in ends)
         if not self._worth_a_table(low, high):
             import pandas as pd
 
             return np.union1d(pd.unique(self.sources), pd.unique(self.targets)).astype(np.int64)
         seen = np.zeros(high - low + 1, bool)
-        for end in (self.sources, self.targets):
+        for end in ends:
             _mark(end, low, seen)
         return np.flatnonzero(seen) + low
 
-    def _worth_a_table(self, low: int, high: int) -> bool:
+    def _worth_a_table(self, low: int, high: int, num_ids: int = 0) -> bool:
         """Whether an array indexed by id is small beside the edges. If not, ids are hashed."""
-        return high - low < max(len(self), CHUNK)
+        return high - low < max(len(self), 4 * num_ids, CHUNK)
 
     def _renumber(self, ids: np.ndarray) -> None:
         """Replace every id by its position in `ids`."""
-        if not len(self):
-            return
-        low, high = self._bounds()
-        for extreme in (low, high):
-            if not len(ids) or not ids[0] <= extreme <= ids[-1]:
-                raise _unlisted(extreme)
-        first, last = int(ids[0]), int(ids[-1])
-        if last - first + 1 == len(ids):
-
-            def positions(chunk: np.ndarray) -> np.ndarray:
-                return chunk - np.int64(first)
-
-        elif self._worth_a_table(first, last):
-            table = np.full(last - first + 1, -1, np.int32)
+        ends = (self.sources, self.targets)
+        if not len(ids) or self._worth_a_table(int(ids[0]), int(ids[-1]), len(ids)):
+            first = int(ids[0]) if len(ids) else 0
+            table = np.full(ids[-1] - first + 1 if len(ids) else 0, -1, np.int32)
             table[ids - first] = np.arange(len(ids), dtype=np.int32)
-
-            def positions(chunk: np.ndarray) -> np.ndarray:
-                return table.take(chunk - np.int64(first))
-
+            stops = in_parallel(lambda end: _look_up(end, first, table), ends)
         else:
-            import pandas as pd
-
-            positions = pd.Index(ids).get_indexer
-            positions(ids[:1])  # Builds the hash table, before two threads race to.
-
-        def renumber(end: np.ndarray) -> None:
-            for start in range(0, len(end), CHUNK):
-                chunk = end[start : start + CHUNK]
-                found = positions(chunk)
-                if found.min() < 0:
-                    raise _unlisted(int(chunk[found.argmin()]))
-                chunk[:] = found
-
-        in_parallel(renumber, (self.sources, self.targets))
-        self.sources = self.sources.astype(np.int32, copy=False)
-        self.targets = self.targets.astype(np.int32, copy=False)
+            stops = [_hash_up(end, ids) for end in ends]
+        for end, stop in zip(ends, stops, strict=True):
+            if stop < len(end):
+                raise InputError(f"an edge has the vertex {end[stop]}, which is not listed")
+        self.sources, self.targets = (end.astype(np.int32, copy=False) for end in ends)
 
 
 def _extend(array: np.ndarray, values: np.ndarray, wide: type) -> np.ndarray:
@@ -141,8 +114,28 @@ def _refuse_non_finite(sources: np.ndarray, targets: np.ndarray, weights: np.nda
         )
 
 
-def _unlisted(vertex: int) -> InputError:
-    return InputError(f"an edge has the vertex {vertex}, which is not among the graph's vertices")
+def _hash_up(ends: np.ndarray, ids: np.ndarray) -> int:
+    """As `_look_up`, for ids that lie far apart."""
+    import pandas as pd
+
+    index = pd.Index(ids)
+    for start in range(0, len(ends), CHUNK):
+        positions = index.get_indexer(ends[start : start + CHUNK])
+        if positions.min() < 0:
+            return start + int(positions.argmin())
+        ends[start : start + CHUNK] = positions
+    return len(ends)
+
+
+@jit(nogil=True)
+def _look_up(ends: np.ndarray, first: int, table: np.ndarray) -> int:
+    """Renumber in place, up to the first id that has no position. Return how far that was."""
+    for edge in range(len(ends)):
+        slot = np.uint64(ends[edge] - first)
+        if slot >= np.uint64(len(table)) or table[slot] < 0:
+            return edge
+        ends[edge] = table[slot]
+    return len(ends)
 
 
 @jit(nogil=True)
