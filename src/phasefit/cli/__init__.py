@@ -5,6 +5,7 @@ import sys
 import typer
 
 from phasefit.cli.hugepages import hugepages
+from phasefit.cli.record import record
 from phasefit.cli.snakemake import Verbatim, snakemake
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command(cls=Verbatim)(snakemake)
 app.command(context_settings={"allow_interspersed_args": False})(hugepages)
 

@@ -1,0 +1,68 @@
+"""Every recorded run, as data frames.
+
+Jobs write journals. Reading the history first turns the finished ones into Parquet, where the
+folder can be written. pandas and pyarrow load on first use: fitting often needs neither.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from phasefit.files import StrPath
+from phasefit.history.journals import DamagedFileWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from phasefit.monitor import Job
+
+__all__ = ["DamagedFileWarning", "compact", "phases", "runs", "samples"]
+
+
+def runs(directory: StrPath = ".phasefit") -> "pd.DataFrame":
+    """A row for each attempt of each job, oldest first."""
+    from phasefit.history import frames
+
+    return frames.runs(Path(directory))
+
+
+def phases(
+    directory: StrPath = ".phasefit", run_ids: Collection[str] | None = None
+) -> "pd.DataFrame":
+    """A row for each phase of each run, or of those in `run_ids`."""
+    from phasefit.history import frames
+
+    return frames.phases(Path(directory), run_ids)
+
+
+def samples(
+    directory: StrPath = ".phasefit", run_ids: Collection[str] | None = None
+) -> "pd.DataFrame":
+    """A row for each sample of each run, or of those in `run_ids`."""
+    from phasefit.history import frames
+
+    return frames.samples(Path(directory), run_ids)
+
+
+def compact(directory: StrPath = ".phasefit") -> None:
+    """Turn finished journals into Parquet and merge small files. Safe beside any other process."""
+    from phasefit.history import store
+
+    store.compact(Path(directory))
+
+
+def record_kill(
+    directory: StrPath,
+    status: str,
+    *,
+    run_id: str | None = None,
+    slurm_job_id: str | None = None,
+    job: "Job | None" = None,
+) -> None:
+    """Give the unsuccessful run with one of these ids the `status` that was learnt later.
+
+    If it died before it could open a journal, a run is stored from `job`.
+    """
+    from phasefit.history import verdicts
+
+    verdicts.record(Path(directory), status, run_id, slurm_job_id, job)

@@ -1,0 +1,163 @@
+"""Turns journals into rows of the runs and samples tables."""
+
+import json
+import time
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phasefit.errors import FormatError
+from phasefit.history.marks import name_samples
+from phasefit.monitor import journal, proc
+from phasefit.monitor.follower import Follower
+from phasefit.phases.steps import OUTLINE_STEPS, means_over, peaks_over
+
+# A silent job on another host is shown as killed long before its journal is given up: it may
+# only have been suspended.
+_SILENT_S = 600
+ABANDONED_S = 7 * 86400
+
+_WHOLE_NUMBERS = (
+    *("input_bytes", "reserved_mem_bytes", "declared_mem_bytes", "overhead_bytes"),
+    *("reserved_threads", "declared_threads", "reserved_gpus", "attempt"),
+)
+
+
+class DamagedFileWarning(UserWarning):
+    """A file of the history cannot be read, and its runs are left out."""
+
+
+def skip(reason: object) -> None:
+    warnings.warn(f"skipped: {reason}", DamagedFileWarning, stacklevel=2)
+
+
+@dataclass
+class Journalled:
+    """One run as its journal has it. Once `settled`, nothing will be added."""
+
+    source: Follower
+    status: str
+    settled: bool
+
+    @property
+    def run_id(self) -> str:
+        return self.source.path.stem
+
+    @cached_property
+    def run(self) -> dict:
+        source, header = self.source, self.source.header
+        edges, memory = np.array(source.edges_s), np.array(source.mem_bytes, float)
+        job = header["job"]
+        row = job | {name: None if job[name] is None else int(job[name]) for name in _WHOLE_NUMBERS}
+        row |= {
+            "run_id": self.run_id,
+            "status": self.status,
+            "lower_bound": self.status != "ok",
+            "started_at": int(self._started_at * 1e6),
+            "wall_s": edges[-1],
+            "cpu_s": sum(source.cpu_s),
+            "peak_mem_bytes": max(source.mem_bytes, default=0),
+            "mem_byte_s": memory @ np.diff(edges),
+            "read_bytes": sum(source.read_bytes),
+            "write_bytes": sum(source.write_bytes),
+            "peak_gpu_mem_bytes": max(
+                (m for m in source.gpu_mem_bytes if m is not None), default=None
+            ),
+            "exit_code": source.exit_code,
+            "wildcards": json.dumps(job["wildcards"], sort_keys=True),
+            "scope": source.scope,
+            "host": header["host"],
+            "outline_mem_bytes": [],
+            "outline_cpu_cores": [],
+        }
+        if len(memory):
+            # Shorter steps would show the ticks in which the kernel counts CPU time.
+            coarse = np.linspace(0, edges[-1], int(np.clip(edges[-1] / 0.2, 1, OUTLINE_STEPS)) + 1)
+            fine = np.linspace(0, edges[-1], OUTLINE_STEPS + 1)
+            cores = means_over(edges, np.array(source.cpu_cores), coarse)
+            row["outline_mem_bytes"] = peaks_over(edges, memory, fine).tolist()
+            row["outline_cpu_cores"] = means_over(coarse, cores, fine).tolist()
+        return {name: _printable(value) for name, value in row.items()}
+
+    @cached_property
+    def samples(self) -> dict[str, NDArray]:
+        source = self.source
+        edges = np.array(source.edges_s)
+        spans = np.diff(edges)
+        columns = {
+            "mem_bytes": np.array(source.mem_bytes, np.int64),
+            "cpu_cores": np.array(source.cpu_s) / spans,
+            "read_bytes_per_s": np.array(source.read_bytes) / spans,
+            "write_bytes_per_s": np.array(source.write_bytes) / spans,
+            "gpu_mem_bytes": np.array(source.gpu_mem_bytes, float),
+            "gpu_util": np.array(source.gpu_util, float),
+        }
+        marks = source.path.with_suffix(journal.MARKS_SUFFIX)
+        edges, columns = name_samples(marks, self._started_at, edges, columns)
+        ids = np.full(len(edges) - 1, self.run_id, object)
+        return {"run_id": ids, "t_s": edges[:-1], "duration_s": np.diff(edges), **columns}
+
+    @property
+    def _started_at(self) -> float:
+        return self.source.header["started_at"] + (self.source.start_s or 0.0)
+
+    def delete(self) -> None:
+        self.source.path.unlink(missing_ok=True)
+        self.source.path.with_suffix(journal.MARKS_SUFFIX).unlink(missing_ok=True)
+
+
+def paths(directory: Path) -> list[Path]:
+    return sorted((directory / journal.FOLDER).glob(f"*{journal.SUFFIX}"))
+
+
+def read_all(directory: Path) -> list[Journalled]:
+    found = []
+    for path in paths(directory):
+        try:
+            if journalled := _read(directory, path):
+                found.append(journalled)
+        except FileNotFoundError:
+            continue  # Someone else has just stored it.
+        except FormatError:
+            raise
+        except (OSError, KeyError, TypeError, ValueError) as error:
+            skip(f"{path} is damaged ({error!r}). Delete it to silence this.")
+    return found
+
+
+def _read(directory: Path, path: Path) -> Journalled | None:
+    source = Follower(directory, path.stem)
+    source.poll()
+    found = path.stat()
+    silent_s = time.time() - found.st_mtime
+    if not source.header:
+        if silent_s < _SILENT_S and not source.lines:
+            return None  # Its header is on the way.
+        raise ValueError("no header")
+    if source.header["journal"] > journal.VERSION:
+        raise FormatError(
+            f"{path} has journal format {source.header['journal']}, and this phasefit reads up "
+            f"to {journal.VERSION}. Upgrade phasefit."
+        )
+    if source.status != "running":
+        journalled = Journalled(source, source.status, settled=True)
+    elif source.header["pid_space"] != proc.pid_space():
+        status = "killed" if silent_s > _SILENT_S else "running"
+        journalled = Journalled(source, status, settled=silent_s > ABANDONED_S)
+    elif any(map(proc.is_alive, (source.header["owner"], source.resident))):
+        journalled = Journalled(source, "running", settled=False)
+    else:
+        source.poll()  # It may have signed off just now.
+        status = source.status if source.status != "running" else "killed"
+        journalled = Journalled(source, status, settled=True)
+    _ = journalled.run  # Damage shows here, where the file can be named.
+    return journalled
+
+
+def _printable(value: object) -> object:
+    """File names and arguments may hold bytes that are no UTF-8, which Parquet refuses."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -1,0 +1,127 @@
+"""The memory that a tree of processes holds, with shared pages counted once.
+
+Adding up resident sizes counts a shared page many times, and the proportional sizes that do not
+are too slow to read often. So they are read only while the tree may share much and has changed;
+in between, each process keeps the discount that it had. Spikes between two readings come from
+the kernel's high-water marks.
+"""
+
+import os
+
+from phasefit.monitor.proc import GONE, Process
+
+_TOLERANCE = 0.015
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+Key = tuple[int, int, int]
+
+
+class Footprint:
+    def __init__(self) -> None:
+        self.bytes = 0
+        self._processes: dict[Key, Process] = {}
+        self._discounts: dict[Key, int] = {}  # Anonymous bytes that others are charged for.
+        self._mapped_shares: dict[Key, int] = {}
+        self._doubt = 0  # Bytes that may or may not be shared.
+        self._drift = 0  # Bytes that have changed since the shares were read.
+        self._last_change = 0
+
+    def update(self, processes: list[Process]) -> int:
+        """Take a new reading, and return the most that was held since the one before."""
+        before, bytes_before = self._processes, self.bytes
+        self._processes = {p.key: p for p in _with_own_memory(processes)}
+        self._discounts = {key: self._discount(p) for key, p in self._processes.items()}
+        self._last_change = self._change_since(before)
+        self._drift += self._last_change
+        self._estimate()
+
+        peak = self.bytes
+        for key, now in self._processes.items():
+            then = before.get(key)
+            if then is None and not before:
+                continue  # The first reading's marks may be older than the job.
+            if then is None or now.high_water > then.high_water:
+                held_then = then.resident if then else self._discounts[key]
+                others = min(self.bytes - now.resident, bytes_before - held_then)
+                peak = max(peak, max(others, 0) + now.high_water)
+        return peak
+
+    @property
+    def moving(self) -> bool:
+        return self._last_change > _TOLERANCE * self.bytes
+
+    @property
+    def in_doubt(self) -> bool:
+        return min(self._doubt, self._drift) > _TOLERANCE * self.bytes
+
+    def read_shares(self) -> None:
+        """Ask the kernel who shares what."""
+        shares, unsteady = {}, 0
+        for key, process in self._processes.items():
+            try:
+                shares[key] = process.proportional()
+            except GONE:
+                shares[key] = (process.anonymous, 0)
+        # A process that leaves meanwhile hands its share to those read after it.
+        for process in self._processes.values():
+            try:
+                unsteady += abs(Process(process.pid).resident - process.resident)
+            except GONE:
+                unsteady += process.resident
+        if unsteady <= _TOLERANCE * self.bytes:
+            for key, (anonymous, _) in shares.items():
+                self._discounts[key] = max(self._processes[key].anonymous - anonymous, 0)
+            self._mapped_shares = {key: mapped for key, (_, mapped) in shares.items()}
+            self._drift = 0
+            self._estimate()
+
+    def _discount(self, process: Process) -> int:
+        """A newly forked process is taken to share all that its family held."""
+        if process.key in self._discounts:
+            return min(self._discounts[process.key], process.anonymous)
+        if not process.forked:
+            return 0
+        kin = [p for p in self._processes.values() if p.family == process.family]
+        parent = next((p for p in kin if p.pid == process.parent), None)
+        if parent:
+            return min(process.anonymous, parent.anonymous)
+        if process is not kin[0]:
+            return min(process.anonymous, kin[0].anonymous)
+        return 0
+
+    def _change_since(self, before: dict[Key, Process]) -> int:
+        change = sum(p.resident for key, p in before.items() if key not in self._processes)
+        for key, now in self._processes.items():
+            if then := before.get(key):
+                # Writing to a shared page copies it: a fault, but no change of size.
+                copied = (now.faults - then.faults) * _PAGE_BYTES
+                change += max(abs(now.resident - then.resident), min(copied, self._discounts[key]))
+            else:
+                change += now.resident
+        return change
+
+    def _estimate(self) -> None:
+        largest: dict[int, int] = {}
+        charged: dict[int, int] = {}
+        for key, process in self._processes.items():
+            family = process.family
+            largest[family] = max(largest.get(family, 0), process.anonymous)
+            charged[family] = charged.get(family, 0) + process.anonymous - self._discounts[key]
+        most_mapped = max((p.mapped for p in self._processes.values()), default=0)
+        mapped = sum(
+            min(self._mapped_shares.get(key, 0), p.mapped) for key, p in self._processes.items()
+        )
+        anonymous = sum(max(largest[family], charged[family]) for family in largest)
+        self.bytes = anonymous + max(mapped, most_mapped)
+        certain = sum(largest.values()) + most_mapped
+        self._doubt = sum(p.resident for p in self._processes.values()) - certain
+
+
+def _with_own_memory(processes: list[Process]) -> list[Process]:
+    """Leave out zombies, and children that `vfork` still runs in their parent's address space."""
+    spaces = {p.pid: (p.family, p.virtual, p.anonymous, p.mapped) for p in processes}
+    return [
+        p
+        for p in processes
+        if p.resident and not (p.forked and spaces.get(p.parent) == spaces[p.pid])
+    ]

@@ -1,0 +1,94 @@
+"""Turns one run's samples into phases, each with its demands and a plain label."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phasefit.phases.segmentation import MOST_BINS, Array, cuts_of
+from phasefit.phases.steps import means_over, peaks_over
+
+_SHORTEST_BIN_S = 0.1
+_MOST_CUTS = 15
+
+_BUSY_GPU = 0.3
+_BUSY_CORES = 0.5
+_IDLE_CORES = 0.1
+_BUSY_IO_BYTES_PER_S = 1e6
+
+
+def phases_of(samples: Mapping[str, NDArray]) -> list[dict]:
+    """Rows of the phases table for the columns of one run's samples.
+
+    A stretch that the code named is one phase. The others are cut where their demands change.
+    """
+    edges = np.append(samples["t_s"], samples["t_s"][-1] + samples["duration_s"][-1])
+    names = samples["name"]
+    named = [0, *(np.flatnonzero(names[1:] != names[:-1]) + 1), len(names)]
+    found = [cut for cut in _found_cuts(samples, edges) if _is_free(cut, names, named, edges)]
+    return [
+        {"phase": index, "name": names[start], **_demands(samples, edges, start, end)}
+        for index, (start, end) in enumerate(pairwise(sorted({*named, *found})))
+    ]
+
+
+def label(cpu_cores: float, gpu_util: float, io_bytes_per_s: float) -> str:
+    """What a phase waits for."""
+    if gpu_util >= _BUSY_GPU:  # One core often spins while it waits for the card.
+        return "GPU-bound"
+    if cpu_cores < _BUSY_CORES and io_bytes_per_s >= _BUSY_IO_BYTES_PER_S:
+        return "I/O-bound"
+    return "CPU-bound" if cpu_cores >= _IDLE_CORES else "idle"
+
+
+def _found_cuts(samples: Mapping[str, NDArray], edges: Array) -> list[int]:
+    """Indices of samples. Those are uneven in time, so the search runs on an even grid."""
+    grid = np.linspace(0, edges[-1], int(np.clip(edges[-1] / _SHORTEST_BIN_S, 1, MOST_BINS)) + 1)
+    io = samples["read_bytes_per_s"] + samples["write_bytes_per_s"]
+    memory, gpu_memory = samples["mem_bytes"], np.nan_to_num(samples["gpu_mem_bytes"])
+    # Each channel with the least difference that matters. Rates of I/O span decades.
+    channels = [
+        (peaks_over(edges, memory, grid), max(0.04 * memory.max(), 2**20)),
+        (means_over(edges, samples["cpu_cores"], grid), 0.12),
+        (np.log1p(means_over(edges, io, grid) / _BUSY_IO_BYTES_PER_S), 0.5),
+        (peaks_over(edges, gpu_memory, grid), 0.04 * gpu_memory.max()),
+        (means_over(edges, np.nan_to_num(samples["gpu_util"]), grid), 0.08),
+    ]
+    signal = np.column_stack([values for values, _ in channels])
+    resolution = np.array([least for _, least in channels])
+    while len(cuts := cuts_of(signal, resolution)) > _MOST_CUTS:
+        resolution *= 1.5
+    # A bin takes the peak of any sample that touches it, so a cut goes to the side of the peak.
+    rising = signal[cuts, 0] > signal[cuts - 1, 0]
+    after = np.searchsorted(edges, grid[cuts])
+    nearest = np.where(rising | (edges[after] == grid[cuts]), after, after - 1)
+    return [int(index) for index in nearest if 0 < index < len(memory)]
+
+
+def _is_free(cut: int, names: NDArray, named: list[int], edges: Array) -> bool:
+    """A cut inside a named stretch, or just beside one, only repeats what the code has said."""
+    beside = np.abs(edges[named[1:-1]] - edges[cut]) < max(3 * _SHORTEST_BIN_S, edges[-1] / 200)
+    return not names[cut] and not beside.any()
+
+
+def _demands(samples: Mapping[str, NDArray], edges: Array, start: int, end: int) -> dict:
+    def mean(column: str) -> float:
+        values, weights = samples[column][start:end], samples["duration_s"][start:end]
+        if np.isnan(values).all():
+            return np.nan
+        return float(np.nan_to_num(values) @ weights / weights.sum())
+
+    rates = {
+        column: mean(column)
+        for column in ("cpu_cores", "read_bytes_per_s", "write_bytes_per_s", "gpu_util")
+    }
+    io_bytes_per_s = rates["read_bytes_per_s"] + rates["write_bytes_per_s"]
+    return rates | {
+        "label": label(rates["cpu_cores"], rates["gpu_util"], io_bytes_per_s),
+        "start_s": float(edges[start]),
+        "end_s": float(edges[end]),
+        "peak_mem_bytes": int(samples["mem_bytes"][start:end].max()),
+        "mean_mem_bytes": mean("mem_bytes"),
+        "peak_gpu_mem_bytes": float(np.fmax.reduce(samples["gpu_mem_bytes"][start:end])),
+    }
