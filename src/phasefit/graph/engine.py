@@ -39,10 +39,8 @@ def run(
     Only a RoundTrip takes several sources. Rounds take `parameter`, `tolerance`, `max_iterations`.
     """
     job = plan(program, graph, sources, device=device, schedule=schedule, **limits)
-    if isinstance(program, RoundTrip) and len(job.sources) == 0:
-        return np.zeros(graph.num_vertices)
-    if graph.num_vertices == 0:
-        return np.empty(0, np.int64 if _spreads_labels(program) else program.dtype)
+    if graph.num_vertices == 0 or (isinstance(program, RoundTrip) and len(job.sources) == 0):
+        return np.zeros(graph.num_vertices, program.result_dtype)
     running = backend(job.policy.device).start(job)
     running.finish()
     return running.result()
@@ -104,7 +102,7 @@ def _completing(program: Program, device: str, fixed: str, trees: tuple[Tree, ..
 
 def _layout(graph: Graph, policy: Policy, choices: dict[str, str]) -> layouts.Layout:
     """The chosen layout. Building one costs many runs, so a graph's first run goes without."""
-    if _spreads_labels(policy.program):
+    if policy.program.spreads_labels:
         return layouts.layout(graph, "symmetric" if choices["method"] == "propagate" else "plain")
     if "layout" not in policy.fixed and not layouts.is_built(graph, choices["layout"]):
         if "has run" not in graph.cache or not layouts.fits(graph):
@@ -122,7 +120,3 @@ def _first_window(graph: Graph, vector: np.ndarray) -> float:
         mean, skew = (vector[features.FEATURES.index(f"degree_{x}")] for x in ("mean", "skew"))
         graph.cache["window"] = typical * _EDGES_PER_WINDOW / max(float(mean * skew), 1.0)
     return graph.cache["window"]
-
-
-def _spreads_labels(program: Program) -> bool:
-    return isinstance(program, Relaxation) and program.labels

@@ -40,6 +40,14 @@ class Program:
                 f"{self.name}: dtype must be one of {', '.join(_VALUE_TYPES)}, not {self.dtype}"
             )
 
+    @property
+    def spreads_labels(self) -> bool:
+        return False
+
+    @property
+    def result_dtype(self) -> np.dtype:
+        return np.dtype(np.int64) if self.spreads_labels else self.dtype
+
     def signatures(self) -> dict[str, Signature]:
         """The argument and result types of each of the program's functions, by attribute name."""
         value = self.dtype
@@ -89,6 +97,10 @@ class Relaxation(Traversal):
     priority: Function | None = None
     labels: bool = False
 
+    @property
+    def spreads_labels(self) -> bool:
+        return self.labels
+
     def signatures(self) -> dict[str, Signature]:
         ordered = {"priority": ((self.dtype,), _REAL)} if self.priority else {}
         return super().signatures() | ordered
@@ -108,6 +120,10 @@ class RoundTrip(Traversal):
     identity: float
     reply: Function
     score: Function
+
+    @property
+    def result_dtype(self) -> np.dtype:
+        return _REAL
 
     def signatures(self) -> dict[str, Signature]:
         pair = (self.dtype, self.dtype)

@@ -21,7 +21,7 @@ OF_GRAPH = (
     "threads",  # 0 on a GPU.
 )
 # Known before an iteration. Active vertices are the frontier. Inactive ones may still receive:
-# those not yet reached or, on a return trip, the level that is replied to.
+# those not yet reached, in a Relaxation all the others, on a return trip the level replied to.
 OF_ITERATION = (
     "iteration",
     "active_vertices",

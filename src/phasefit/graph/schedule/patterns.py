@@ -73,7 +73,7 @@ def candidates(program: Program, device: str) -> dict[str, tuple[str, ...]]:
     offered = {pattern: CANDIDATES[device][pattern] for pattern in (*PER_RUN, *PER_ITERATION)}
     if not (isinstance(program, Relaxation) and program.priority):
         del offered["stepping"]
-    if isinstance(program, Relaxation) and program.labels:
+    if program.spreads_labels:
         del offered["layout"]  # Renumbering would change which label is least.
     else:
         del offered["method"]

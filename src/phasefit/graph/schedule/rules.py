@@ -62,7 +62,7 @@ def _stepping(program: Program) -> tuple[Tree, ...]:
 
 
 def _for_run(program: Program) -> Tree:
-    if isinstance(program, Relaxation) and program.labels:
+    if program.spreads_labels:
         return Split("degree_mean", 6, "method=link", "method=sample")
     # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.
     local = "layout=blocked" if isinstance(program, Rounds) else "layout=plain"

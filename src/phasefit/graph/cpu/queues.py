@@ -1,0 +1,84 @@
+"""Queue writes. Each lane fills a buffer of its own, and appends it with one atomic when full."""
+
+from phasefit.graph.cpu.choices import BY_BITMAP, BY_CLAIM
+from phasefit.graph.cpu.compiling import inline, routine
+from phasefit.graph.cpu.machine import exchange, fetch_add, fetch_or, field, frozen
+from phasefit.graph.cpu.records import Buffer, Lane, Queue, State
+from phasefit.graph.cpu.rows import span
+
+# A kernel may add up to BATCH vertices to a buffer between two calls of `accept` or `defer`.
+BATCH = 1024
+BUFFER_SIZE = 4 * BATCH
+
+
+@inline
+def open_at(queue: Queue, base: int, capacity: int) -> None:
+    """Begin a new list. The last one stays readable if they do not overlap."""
+    queue.base = queue.end = base
+    queue.limit = base + capacity
+
+
+@inline
+def open_other_half(queue: Queue, half: int) -> None:
+    open_at(queue, half if queue.head < half else 0, half)
+
+
+@inline
+def overflowed(queue: Queue) -> bool:
+    return queue.end > queue.limit
+
+
+@routine
+def flush(queue: Queue, buffer: Buffer) -> None:
+    count, buffer.count = buffer.count, 0
+    position = fetch_add(field(queue, "end"), 0, count)
+    if position + count <= queue.limit:
+        source, target = buffer.items, queue.items
+        for i in range(count):
+            target[position + i] = source[i]
+
+
+@routine
+def accept(state: State, lane: Lane, count: int) -> None:
+    """The lane's buffer of the next frontier now holds `count` vertices."""
+    rows, found = frozen(state.outgoing), lane.found.items
+    edges, largest = lane.found_edges, lane.found_degree_max
+    for i in range(lane.found.count, count):
+        first, last = span(rows, found[i])
+        edges += last - first
+        largest = max(largest, last - first)
+    lane.found.count, lane.found_edges, lane.found_degree_max = count, edges, largest
+    if count > BUFFER_SIZE - BATCH:
+        flush(state.frontier, lane.found)
+
+
+@inline
+def defer(state: State, lane: Lane, count: int) -> None:
+    """The lane's buffer of vertices beyond the priority window now holds `count`."""
+    lane.deferred.count = count
+    if count > BUFFER_SIZE - BATCH:
+        flush(state.waiting, lane.deferred)
+
+
+@inline
+def without_duplicates(state: State, lane: Lane, count: int) -> int:
+    """Drop from the vertices just added those that this iteration has queued already."""
+    found, kept = lane.found.items, lane.found.count
+    if state.duplicates == BY_CLAIM:
+        marks, stamp, alone = state.marks, state.stamp, state.width == 1
+        for i in range(kept, count):
+            vertex = found[kept] = found[i]
+            if alone:
+                kept += marks[vertex] != stamp
+                marks[vertex] = stamp
+            else:
+                kept += exchange(marks, vertex, stamp) != stamp
+        return kept
+    if state.duplicates == BY_BITMAP:
+        seen = state.target
+        for i in range(kept, count):
+            vertex = found[kept] = found[i]
+            bit = 1 << (vertex & 63)
+            kept += fetch_or(seen, vertex >> 6, bit) & bit == 0
+        return kept
+    return count

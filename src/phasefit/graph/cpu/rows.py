@@ -1,0 +1,35 @@
+"""Reading the graph and its bitmaps in compiled code."""
+
+from numba import float32, float64, int32, int64
+
+from phasefit.graph.cpu.compiling import inline
+from phasefit.graph.cpu.machine import typed
+from phasefit.graph.cpu.records import Pointer, Rows
+
+
+@inline
+def span(rows: Rows, vertex: int) -> tuple[int, int]:
+    """The first of a vertex's edges, and the one after its last."""
+    if rows.wide:
+        wide = typed(rows.offsets, int64)
+        return wide[vertex], wide[vertex + 1]
+    narrow = typed(rows.offsets, int32)
+    return int64(narrow[vertex]), int64(narrow[vertex + 1])
+
+
+@inline
+def weight(rows: Rows, edge: int) -> float:
+    if rows.weight_bytes == 4:
+        return float64(typed(rows.weights, float32)[edge])
+    return typed(rows.weights, float64)[edge] if rows.weight_bytes else 1.0
+
+
+@inline
+def has(bits: Pointer, vertex: int) -> bool:
+    return (bits[vertex >> 6] >> (vertex & 63)) & 1 != 0
+
+
+@inline
+def clear(bits: Pointer, words: int) -> None:
+    for word in range(words):
+        bits[word] = 0

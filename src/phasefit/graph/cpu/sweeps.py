@@ -1,0 +1,95 @@
+"""A sweep runs one kernel over a work list: a range of vertices, a queue or a bitmap.
+
+A kernel takes (state, lane, begin, end). For a range those are vertices. Otherwise they are
+positions in `lane.vertices`, into which a bitmap is decoded piece by piece.
+"""
+
+from phasefit.graph.cpu.choices import BALANCE, STATIC
+from phasefit.graph.cpu.compiling import inline, routine
+from phasefit.graph.cpu.machine import call, lowest_bit, now_ns
+from phasefit.graph.cpu.queues import BATCH, flush
+from phasefit.graph.cpu.records import Lane, Pointer, State
+from phasefit.graph.cpu.team import lane_at, spread
+
+RANGE, LIST, BITS = range(3)
+
+# Light work is shared among threads from this many vertices, or from fewer once they are running.
+_WORTH_STARTING, _WORTH_SHARING = 100_000, 200
+
+
+@inline
+def over_range(state: State, size: int) -> None:
+    state.form, state.size = RANGE, size
+
+
+@inline
+def over_list(state: State, items: Pointer, size: int) -> None:
+    state.form, state.items, state.size = LIST, items, size
+
+
+@inline
+def over_bits(state: State, bits: Pointer, excluded: Pointer) -> None:
+    """Balancers then deal in words of 64 vertices."""
+    state.form, state.bits, state.excluded, state.size = BITS, bits, excluded, state.words
+
+
+@routine
+def visit(state: State, lane: Lane, begin: int, end: int) -> None:
+    """Run the kernel on part of the work list."""
+    if state.form != BITS:
+        lane.vertices = state.items
+        call(state.kernel, state, lane, begin, end)
+        return
+    lane.vertices = decoded = lane.decoded
+    bits, excluded, count = state.bits, state.excluded, 0
+    for index in range(begin, end):
+        word = bits[index] & ~excluded[index]
+        while word:
+            decoded[count] = index * 64 + lowest_bit(word)
+            count += 1
+            word &= word - 1
+        if count > BATCH - 64 or (count and index == end - 1):
+            call(state.kernel, state, lane, 0, count)
+            count = 0
+
+
+@routine
+def _sweep(state: State, kernel: int, balancer: int, parallel: bool) -> None:
+    state.kernel = kernel
+    state.width = state.lane_count if parallel else 1
+    if state.width == 1:
+        call(state.visit, state, lane_at(state, 0), 0, state.size)
+    else:
+        state.cursor = 0
+        if state.surveys[balancer]:
+            spread(state, state.surveys[balancer])
+        spread(state, state.balancers[balancer])
+    # In the lanes' order, so that a static balancer hands each thread the vertices that it found.
+    for index in range(state.width):
+        lane = lane_at(state, index)
+        if lane.found.count:
+            flush(state.frontier, lane.found)
+        if lane.deferred.count:
+            flush(state.waiting, lane.deferred)
+
+
+@inline
+def sweep_edges(state: State, kernel: int, backward: int) -> None:
+    """The iteration's main work, as its choice says. `backward` tells which edges it reads."""
+    if state.timed:
+        state.filtered_at = now_ns()
+    state.backward = backward
+    _sweep(state, kernel, state.choice[BALANCE], state.parallel != 0)
+
+
+@inline
+def sweep_evenly(state: State, kernel: int) -> None:
+    """Work that costs each vertex about the same."""
+    worthwhile = state.size >= (_WORTH_SHARING if state.helpers else _WORTH_STARTING)
+    _sweep(state, kernel, STATIC, worthwhile and state.parallel != 0)
+
+
+@inline
+def sweep_vertices(state: State, kernel: int) -> None:
+    over_range(state, state.vertices)
+    sweep_evenly(state, kernel)
