@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from phasefit.cli.doctor import doctor
 from phasefit.cli.hugepages import hugepages
 from phasefit.cli.record import record
+from phasefit.cli.run import run
 from phasefit.cli.snakemake import Verbatim, snakemake
 
 app = typer.Typer(
@@ -14,9 +16,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(cls=Verbatim)(run)
 app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command(cls=Verbatim)(snakemake)
 app.command(context_settings={"allow_interspersed_args": False})(hugepages)
+app.command()(doctor)
 
 
 def main() -> None:
