@@ -104,7 +104,9 @@ class Emulator(Gpu):
     def _launch(self, launch):
         self.seed += 1
         arguments = b"".join(value.tobytes().ljust(8, b"\0") for value in launch.packed)
-        bounds = np.array([(a.address, a.address + a.nbytes) for a in launch.arrays], np.uint64)
+        # Where arrays overlap, an access belongs to the smallest.
+        arrays = sorted(launch.arrays, key=lambda array: array.nbytes)
+        bounds = np.array([(a.address, a.address + a.nbytes) for a in arrays], np.uint64)
         request = _Launch(
             *(ctypes.cast(item, ctypes.c_void_p) for item in (*launch.kernel.handle, arguments)),
             bounds.ctypes.data,

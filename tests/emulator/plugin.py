@@ -47,6 +47,21 @@ def checked_gpu(emulated):
     return Checked()
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--exact-gpu-memory",
+        action="store_true",
+        help="bypass CuPy's pool, inside which compute-sanitizer sees no overrun",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("exact_gpu_memory") and has_card():
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+
+
 def pytest_generate_tests(metafunc):
     if "gpu" in metafunc.fixturenames and not has_card():
         marker = metafunc.definition.get_closest_marker("cuda")

@@ -81,7 +81,9 @@ struct Touch {
   Bits epoch;
   unsigned syncs;
 };
-struct Shadow { Touch read, write, atomic; };
+struct Shadow {
+  Touch read, write, atomic;
+};
 
 struct Block {
   unsigned index;
@@ -94,7 +96,9 @@ struct Block {
   std::vector<Shadow> shadows;
 };
 
-struct ArrayUse { bool written, read_through_cache; };
+struct ArrayUse {
+  bool written, read_through_cache;
+};
 
 Launch* launch;
 std::vector<Block> blocks;
@@ -137,7 +141,8 @@ __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
 
 Bits warp_result(const Thread* warp, const Thread& member) {
   if (member.operation == WarpOperation::shuffle) {
-    return member.mask >> member.source & 1 ? warp[member.source].value : 0x0101010101010101 * POISON;
+    return member.mask >> member.source & 1 ? warp[member.source].value
+                                            : 0x0101010101010101 * POISON;
   }
   const Bits wanted = member.operation == WarpOperation::match ? member.value : 1;
   unsigned lanes = 0;
@@ -157,12 +162,15 @@ void check_shared(size_t offset, int bytes, Access kind) {
   for (int word = 0; word < bytes / 4; word++) {
     Shadow& shadow = block->shadows[offset / 4 + word];
     const auto check = [](const Touch& earlier, const char* what) {
-      if (races_with(earlier)) fail("shared-memory race with %s by thread %d", what, earlier.thread);
+      if (races_with(earlier))
+        fail("shared-memory race with %s by thread %d", what, earlier.thread);
     };
     check(shadow.write, "a write");
     if (kind != Access::read) check(shadow.read, "a read");
     if (kind != Access::atomic) check(shadow.atomic, "an atomic");
-    Touch& last = kind == Access::read ? shadow.read : kind == Access::write ? shadow.write : shadow.atomic;
+    Touch& last = kind == Access::read    ? shadow.read
+                  : kind == Access::write ? shadow.write
+                                          : shadow.atomic;
     last = {thread->index, block->epoch, thread->syncs_with[thread->index % LANES]};
   }
 }
@@ -398,10 +406,10 @@ extern "C" void run_grid(Launch* next) {
 
 // The hooks that the sanitizers' instrumentation calls.
 
-#define ACCESS_HOOKS(bytes)                                                             \
-  void __tsan_read##bytes(void* at) { access(at, bytes, Access::read); }                \
-  void __tsan_write##bytes(void* at) { access(at, bytes, Access::write); }              \
-  void __tsan_volatile_read##bytes(void* at) { volatile_access(at, bytes, false); }     \
+#define ACCESS_HOOKS(bytes)                                                         \
+  void __tsan_read##bytes(void* at) { access(at, bytes, Access::read); }            \
+  void __tsan_write##bytes(void* at) { access(at, bytes, Access::write); }          \
+  void __tsan_volatile_read##bytes(void* at) { volatile_access(at, bytes, false); } \
   void __tsan_volatile_write##bytes(void* at) { volatile_access(at, bytes, true); }
 
 struct Location {
@@ -413,8 +421,11 @@ struct Location {
   void __ubsan_handle_##name(Location* at) { fail("%s at %s:%u", what, at->file, at->line); }
 
 extern "C" {
-ACCESS_HOOKS(1) ACCESS_HOOKS(2) ACCESS_HOOKS(4) ACCESS_HOOKS(8) ACCESS_HOOKS(16)
-void __tsan_read_range(char* at, size_t bytes) { range_access(at, bytes, Access::read); }
+ACCESS_HOOKS(1)
+ACCESS_HOOKS(2) ACCESS_HOOKS(4) ACCESS_HOOKS(8)
+    ACCESS_HOOKS(16) void __tsan_read_range(char* at, size_t bytes) {
+  range_access(at, bytes, Access::read);
+}
 void __tsan_write_range(char* at, size_t bytes) { range_access(at, bytes, Access::write); }
 void __tsan_init() {}
 FAULT_HOOK(out_of_bounds, "out-of-bounds index")

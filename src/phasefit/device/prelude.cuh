@@ -43,8 +43,14 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From from
 }
 
 template <int BYTES> struct WordOf;
-template <> struct WordOf<4> { using type = uint32_t; using signed_type = int32_t; };
-template <> struct WordOf<8> { using type = uint64_t; using signed_type = int64_t; };
+template <> struct WordOf<4> {
+  using type = uint32_t;
+  using signed_type = int32_t;
+};
+template <> struct WordOf<8> {
+  using type = uint64_t;
+  using signed_type = int64_t;
+};
 template <class T> using Word = typename WordOf<sizeof(T)>::type;
 
 // A load that is made every time and is never served from a multiprocessor's own cache.

@@ -10,6 +10,7 @@ from phasefit.datasets import networks, spatial
 from phasefit.graph.algorithms import ALGORITHMS
 from phasefit.graph.schedule.patterns import PARAMETERS, PER_ITERATION, candidates
 from phasefit.graph.storage import Graph
+from tests.emulator.plugin import has_card
 
 SMALL_BLOCKS = "block_size=128"
 
@@ -133,3 +134,21 @@ def test_duplicates_may_overrun_the_queue(gpu, name, writes):
     method = "method=propagate," if name == "connected_components" else ""
     push = "direction=push,frontier=queue,duplicates=none,balance=thread"
     check(name, graph, f"{method}{push},writes={writes}")
+
+
+@pytest.mark.cuda(seeds=1)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_every_pair_of_candidates_on_all_of_a_card(gpu, name):
+    if not has_card():
+        pytest.skip("graphs that fill a card would take the emulator hours")
+    graphs = [
+        Graph.from_edges(*edges)
+        for edges in (
+            networks.kronecker(15),
+            networks.kronecker(15, directed=True),
+            spatial.grid(99),
+        )
+    ]
+    for number, choices in enumerate(covering_pairs(offered(name, True) | offered(name, False))):
+        graph = graphs[number % 3]
+        check(name, graph, text(choices), int(np.argmax(graph.outgoing.degrees)))

@@ -1,4 +1,4 @@
-"""The CUDA back end: one kernel for each program, which holds every schedule and chooses among them."""
+"""The CUDA back end: a program's one kernel holds all schedules and chooses among them."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from phasefit import device
 from phasefit.graph.backend import Job
 from phasefit.graph.cuda import source
 from phasefit.graph.cuda.run import Run
-from phasefit.graph.programs import Program, Relaxation
+from phasefit.graph.programs import Program
 
 
 def start(job: Job) -> Run:
@@ -18,5 +18,5 @@ def build(program: Program) -> None:
     gpu.compile(source.of_layout())
     for weight in (None, np.dtype(np.float32)) if source.reads_weights(program) else (None,):
         gpu.compile(source.of_program(program, weight))
-    if isinstance(program, Relaxation) and program.labels:
+    if program.spreads_labels:
         gpu.compile(source.of_linking())

@@ -9,13 +9,13 @@ from phasefit.device.base import Gpu, Launch
 from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cuda import source, trees, workspace
 from phasefit.graph.cuda.resident import Resident
-from phasefit.graph.programs import Relaxation, Search
+from phasefit.graph.programs import Search
 from phasefit.graph.schedule.patterns import CANDIDATES
 
 # Of Phase in state.cuh.
 _START, _FINISHED = 0, 2
 
-_NO_LIMIT = 2**31 - 1
+_ITERATIONS_PER_LAUNCH = 2**16  # Between launches, Python can be interrupted.
 _TRACE_CHUNK = 1024
 _MOST_LAUNCHES_AHEAD = 32
 _EDGES_PER_THREAD = 4  # A smaller graph gets fewer blocks, whose barrier is quicker.
@@ -66,7 +66,7 @@ class Run:
         )
         self._tree_sizes = len(nodes), len(job.policy.tables.roots)
         self._script = gpu.upload(trees.pack_choices(job.policy.tables.script))
-        self._to_the_end = self._prepare(self._script, _NO_LIMIT, None)
+        self._first_launch = self._prepare(self._script, _ITERATIONS_PER_LAUNCH, None)
 
     @property
     def finished(self) -> bool:
@@ -75,13 +75,16 @@ class Run:
         return self._phase == _FINISHED
 
     def finish(self) -> None:
-        self._run(self._to_the_end, _NO_LIMIT)
+        self._run(self._first_launch, _ITERATIONS_PER_LAUNCH)
+        while self._phase != _FINISHED:
+            end = self._iteration + _ITERATIONS_PER_LAUNCH
+            self._run(self._prepare(self._script, end, None), end)
 
     def advance(self, iterations: int, choice: np.ndarray | None = None) -> np.ndarray:
         gpu, records = self._gpu, [np.empty(0, TRACE_RECORD)]
         script = self._script if choice is None else gpu.upload(trees.pack_choices(choice[None]))
         trace = gpu.empty(min(iterations, _TRACE_CHUNK), TRACE_RECORD)
-        last = min(self._iteration + iterations, _NO_LIMIT)
+        last = self._iteration + iterations
         while self._phase != _FINISHED and (first := self._iteration) < last:
             end = min(first + len(trace), last)
             self._run(self._prepare(script, end, trace), end)
@@ -103,8 +106,8 @@ class Run:
         return self._resident.in_graph_order(values, spare=self._arrays["edge_starts"])
 
     def result(self) -> np.ndarray:
-        values, program = self._gpu.download(self.answer()), self._job.program
-        if isinstance(program, Relaxation) and program.labels:
+        values = self._gpu.download(self.answer())
+        if self._job.program.spreads_labels:
             return self._job.layout.rows.ids[values.astype(np.intp)]
         return values
 
@@ -121,7 +124,7 @@ class Run:
 
         A launch with nothing left to do returns at once, so ever more are queued between two looks.
         """
-        ahead, status = 1, self._arrays["control"].view(np.int32)[:2]
+        ahead, status = 1, self._arrays["control"].view(np.int64)[:2]
         while self._phase == _START or (self._phase != _FINISHED and self._iteration < end):
             for _ in range(ahead):
                 self._gpu.submit(launch)

@@ -43,14 +43,23 @@ def _on_cpu(program: Program) -> tuple[Tree, ...]:
 
 
 def _on_gpu(program: Program) -> tuple[Tree, ...]:
-    persistent = "fusion=persistent"
-    fusion = Split("pull", 0.5, Split("active_edges", 2048, "fusion=block", persistent), persistent)
-    regular = Split("degree_mean", 8, "balance=thread", "balance=virtual8")
-    balance = Split("degree_skew", 1.5, regular, "balance=degree")
+    """Reasoned from the kernel's design, and not yet measured on a card."""
+    persistent, threads = "fusion=persistent", "balance=thread"
+    # A barrier costs more with more blocks, and regular graphs take many iterations.
+    blocks = Split("degree_skew", 1.5, "block_size=1024", "block_size=256")
+    fusion = Split("pull", 0.5, Split("active_edges", 512, "fusion=block", persistent), persistent)
+    # While threads are to spare, an edge for each is quickest.
+    sparse = Split("active_vertices", 30_000, "balance=virtual4", threads)
+    regular = Split("degree_mean", 6, sparse, "balance=virtual8")
+    if isinstance(program, Search):
+        regular = Split("pull", 0.5, regular, threads)
+    even = Split("degree_range", 64, regular, "balance=degree")
     if isinstance(program, Rounds):
-        return (fusion, balance)
+        return (blocks, fusion, even)
     large = Split("active_vertex_ratio", 0.06, "frontier=queue", "frontier=bitmap")
-    return (fusion, balance, Split("pull", 0.5, large, "frontier=bitmap"))
+    receivers = "frontier=bitmap" if isinstance(program, Relaxation) else "frontier=queue"
+    writes = Split("active_edges", 100_000, "writes=warp", "writes=block")
+    return (blocks, fusion, even, Split("pull", 0.5, large, receivers), writes)
 
 
 def _stepping(program: Program) -> tuple[Tree, ...]:

@@ -97,7 +97,8 @@ DEVICE void move_on(const Job& job) {
   block_sums = {};
   if (state.phase == Phase::BETWEEN_ITERATIONS || state.phase == Phase::FINISHED) {
     if (state.iterating) close_iteration(job);
-    if (state.phase == Phase::FINISHED || state.iteration >= job.end_iteration) state.running = false;
+    if (state.phase == Phase::FINISHED || state.iteration >= job.end_iteration)
+      state.running = false;
     if (state.running) state.phase = begin_iteration(job);
   }
   state.solo = state.running && state.choice.fusion() == Fusion::BLOCK &&
@@ -159,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) run(
     double window, double parameter, double tolerance, int max_iterations, int method,
     const float* graph_features, const Node* nodes, const unsigned* script,
     int node_count, int root_count, int script_length,
-    int first_iteration, int end_iteration, TraceRecord* trace) {
+    int64_t first_iteration, int64_t end_iteration, TraceRecord* trace) {
   run_phases({vertices, edges,
               {out_offsets, out_neighbors, out_weights},
               {in_offsets, in_neighbors, in_weights},

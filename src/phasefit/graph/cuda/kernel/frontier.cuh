@@ -72,12 +72,14 @@ DEVICE Phase open_forward() {
 // Lists the vertices whose stamps pass a test.
 template <class Test> DEVICE void sift_stamps(const Job& job, Test lists) {
   const int level = state.level;
-  sift(job, [&](int vertex) { return job.stamps[vertex]; },
-       [&](int, int stamp) { return Verdict{lists(stamp), stamp == level}; });
+  sift(
+      job, [&](int vertex) { return job.stamps[vertex]; },
+      [&](int, int stamp) { return Verdict{lists(stamp), stamp == level}; });
 }
 
 // The message along an edge of the frontier, in either direction.
-DEVICE Message carry_forward(const Job& job, const Rows& rows, int owner, int neighbor, int64_t edge) {
+DEVICE Message carry_forward(const Job& job, const Rows& rows, int owner, int neighbor,
+                             int64_t edge) {
   if (state.pull && !has_bit(job.senders, neighbor)) return {};
   const Value value = job.values[state.pull ? neighbor : owner];
   return {state.pull ? owner : neighbor, program::emit(value, weight(rows, edge))};

@@ -25,7 +25,9 @@ extern "C" __global__ void find_likely_parents(unsigned vertices, const int64_t*
 extern "C" __global__ void restore_order(unsigned vertices, const int* rank, const void* values,
                                          void* ordered, int bytes) {
   for (int64_t i = pf::grid_thread(); i < vertices; i += pf::grid_threads()) {
-    if (bytes == 4) static_cast<uint32_t*>(ordered)[i] = static_cast<const uint32_t*>(values)[rank[i]];
-    if (bytes == 8) static_cast<uint64_t*>(ordered)[i] = static_cast<const uint64_t*>(values)[rank[i]];
+    if (bytes == 4)
+      static_cast<uint32_t*>(ordered)[i] = static_cast<const uint32_t*>(values)[rank[i]];
+    if (bytes == 8)
+      static_cast<uint64_t*>(ordered)[i] = static_cast<const uint64_t*>(values)[rank[i]];
   }
 }

@@ -62,10 +62,12 @@ template <class Look, class Judge> DEVICE void sift(const Job& job, Look look, J
   const Span words = block_span(bitmap_words(job));
   const unsigned stride = blockDim.x / WARP * BATCH;
   unsigned count = 0;
-  for (unsigned first = words.begin + threadIdx.x / WARP * BATCH; first < words.end; first += stride) {
+  for (unsigned first = words.begin + threadIdx.x / WARP * BATCH; first < words.end;
+       first += stride) {
     decltype(look(0)) seen[BATCH];
 #pragma unroll
-    for (int i = 0; i < BATCH; i++) seen[i] = look(min((first + i) * WARP + lane(), job.vertices - 1));
+    for (int i = 0; i < BATCH; i++)
+      seen[i] = look(min((first + i) * WARP + lane(), job.vertices - 1));
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
       const unsigned word = first + i, vertex = word * WARP + lane();

@@ -5,7 +5,8 @@ __shared__ float features[FEATURES];
 
 DEVICE float& feature(Feature name) { return features[int(name)]; }
 
-// Trees are walked by one thread while all the others wait, so they live in shared memory if they fit.
+// Trees are walked by one thread while all the others wait, so they live in shared memory if they
+// fit.
 DEVICE bool nodes_fit(const Job& job) { return job.node_count <= MOST_SHARED_NODES; }
 
 DEVICE void load_selection(const Job& job) {
@@ -64,7 +65,8 @@ DEVICE Choice choose(const Job& job) {
 }
 
 DEVICE TraceRecord* trace_record(const Job& job) {
-  return job.trace && blockIdx.x == 0 ? job.trace + (state.iteration - job.first_iteration) : nullptr;
+  return job.trace && blockIdx.x == 0 ? job.trace + (state.iteration - job.first_iteration)
+                                      : nullptr;
 }
 
 DEVICE void trace_choice(const Job& job) {

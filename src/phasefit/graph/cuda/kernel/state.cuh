@@ -66,10 +66,20 @@ struct Sums {
   unsigned queued, listed, pieces, waiting;  // The ends of lists that grow during the phase.
 };
 
-enum class Phase {
-  START, BETWEEN_ITERATIONS, FINISHED,                    // run.py knows these three.
-  SIFT, EXPAND, EXPAND_PIECES,                            // Every kind of program has these,
-  CLEAR, MOVE_WINDOW, SCORE, UPDATE, SAMPLE, FLATTEN,  // and these belong to one.
+enum class Phase : int64_t {
+  START,
+  BETWEEN_ITERATIONS,
+  FINISHED,  // run.py knows the numbers of these three.
+  SIFT,      // Makes the work list.
+  EXPAND,
+  EXPAND_PIECES,
+  // The rest belong to one kind of program each.
+  CLEAR,
+  MOVE_WINDOW,
+  SCORE,
+  UPDATE,
+  SAMPLE,
+  FLATTEN,
 };
 
 enum class Form { EVERY_VERTEX, QUEUE, BITMAP };
@@ -82,7 +92,7 @@ struct Times {
 // A run begins with all of this zero.
 struct State {
   Phase phase;
-  int iteration;  // The host reads these two.
+  int64_t iteration;  // The host reads these two.
 
   bool running, entering, iterating;
   bool solo;  // Block 0 does this phase alone.
@@ -123,7 +133,7 @@ struct Control {
 };
 static_assert(sizeof(Control) <= CONTROL_BYTES);
 
-// The kernel's arguments. run.py describes the arrays; those that a kind does not use are null.
+// The kernel's arguments. workspace.py sizes the arrays; those that a kind does not use are null.
 struct Job {
   unsigned vertices;
   int64_t edges;
@@ -150,7 +160,7 @@ struct Job {
   const unsigned* script;
   int node_count, root_count, script_length;
 
-  int first_iteration, end_iteration;
+  int64_t first_iteration, end_iteration;
   TraceRecord* trace;
 };
 

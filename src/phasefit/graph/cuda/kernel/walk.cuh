@@ -72,7 +72,8 @@ DEVICE Message carry_edge(const Job& job, int owner, int64_t edge) {
 // of that owner meanwhile. Returns whether the owner is settled, so that no more of them matter.
 DEVICE bool walk_rows(const Job& job, Row row, int width, bool whole, Tally& tally) {
   const bool pull = state.pull;
-  for (unsigned index = lane() & (width - 1); __any_sync(ALL_LANES, index < row.length); index += width) {
+  for (unsigned index = lane() & (width - 1); __any_sync(ALL_LANES, index < row.length);
+       index += width) {
     Message message;
     if (pull) {
       message = pull_row(job, row, width);

@@ -6,7 +6,8 @@ constexpr int STAGED_PER_WARP = 4 * WARP;
 // Duplicates can overrun the queue. It is then marked invalid, and made anew from the stamps.
 DEVICE void write_to_queue(const Job& job, unsigned slot, int vertex) {
   const int64_t position = state.next.vertices + slot;
-  const int64_t head = KEEPS_LEVELS ? state.head + state.active.vertices : job.vertices - state.head;
+  const int64_t head =
+      KEEPS_LEVELS ? state.head + state.active.vertices : job.vertices - state.head;
   if (position < job.vertices) job.queue[head + position] = vertex;
 }
 
@@ -16,7 +17,8 @@ DEVICE int* warp_stage() {
 
 DEVICE void empty_stage(const Job& job, unsigned start, Tally& tally) {
   __syncwarp();
-  for (unsigned i = lane(); i < tally.staged; i += WARP) write_to_queue(job, start + i, warp_stage()[i]);
+  for (unsigned i = lane(); i < tally.staged; i += WARP)
+    write_to_queue(job, start + i, warp_stage()[i]);
   __syncwarp();
   tally.staged = 0;
 }

@@ -4,7 +4,8 @@
 DEVICE void expand_by_blocks(const Job& job, Tally& tally) {
   int64_t* starts = shared_part<int64_t>(Part::ROW_STARTS);
   int* owners = shared_part<int>(Part::ROW_OWNERS);
-  for (unsigned first = blockIdx.x * blockDim.x; first < state.list_length; first += team_threads()) {
+  for (unsigned first = blockIdx.x * blockDim.x; first < state.list_length;
+       first += team_threads()) {
     const Row row = row_of(job, listed_vertex(job, first + threadIdx.x));
     const Prefix<int64_t> edges = block_prefix<int64_t>(row.length);
     starts[threadIdx.x] = edges.before;

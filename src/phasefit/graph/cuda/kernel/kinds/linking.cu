@@ -75,8 +75,9 @@ DEVICE Phase next_phase(const Job& job) {
 DEVICE void work(const Job& job, Tally& tally) {
   if (state.phase == Phase::SIFT) {
     const int skipped = largest_component(job);
-    return sift(job, [&](int vertex) { return job.values[vertex]; },
-                [&](int, int root) { return Verdict{root != skipped, false}; });
+    return sift(
+        job, [&](int vertex) { return job.values[vertex]; },
+        [&](int, int root) { return Verdict{root != skipped, false}; });
   }
   for_each_index(job.vertices, [&](int vertex, bool valid) {
     if (!valid) return;
@@ -87,7 +88,8 @@ DEVICE void work(const Job& job, Tally& tally) {
       return tally.count(edges);
     }
     const int* neighbors = job.outgoing.neighbors + __ldg(job.outgoing.offsets + vertex);
-    for (int i = 0; i < min(edges, SAMPLED_EDGES); i++) join(job.values, vertex, __ldg(neighbors + i));
+    for (int i = 0; i < min(edges, SAMPLED_EDGES); i++)
+      join(job.values, vertex, __ldg(neighbors + i));
   });
 }
 

@@ -14,7 +14,9 @@ DEVICE uint64_t key_of(double priority) {
   return bits & SIGN ? bits : ~bits ^ SIGN;
 }
 
-DEVICE double priority_of(uint64_t key) { return pf::bit_cast<double>(key & SIGN ? key : ~key ^ SIGN); }
+DEVICE double priority_of(uint64_t key) {
+  return pf::bit_cast<double>(key & SIGN ? key : ~key ^ SIGN);
+}
 
 // Whether a vertex with this value has to wait, in which case the tally learns its priority.
 DEVICE bool must_wait(Value value, Tally& tally) {
@@ -96,7 +98,8 @@ DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally& tall
   improved = improved && program::active(message.value);
   const bool waits = improved && must_wait(message.value, tally);
   if (PRIORITISED) {
-    const bool is_new = waits && atomicCAS(job.stamps + message.target, UNREACHED, SET_ASIDE) == UNREACHED;
+    const bool is_new =
+        waits && atomicCAS(job.stamps + message.target, UNREACHED, SET_ASIDE) == UNREACHED;
     add_waiting(job, is_new ? message.target : NOBODY);
   }
   const bool won = claim(job, improved && !waits ? message.target : NOBODY, exclusive);

@@ -62,7 +62,8 @@ DEVICE Message carry(const Job& job, const Rows& rows, int owner, int neighbor, 
 
 DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally& tally) {
   if (!__any_sync(ALL_LANES, message.target != NOBODY)) return;
-  const Value value = message.target == NOBODY ? 0 : settled_value(job, message.target, message.value);
+  const Value value =
+      message.target == NOBODY ? 0 : settled_value(job, message.target, message.value);
   const bool won = claim(job, program::active(value) ? message.target : NOBODY, exclusive);
   if (won) job.values[message.target] = value;
   admit(job, won ? message.target : NOBODY, tally);
