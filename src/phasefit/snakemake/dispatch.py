@@ -1,6 +1,5 @@
 """Phase packing on this machine: starts Snakemake's local jobs, and watches them as they run."""
 
-import math
 import threading
 import time
 from collections import Counter
@@ -117,17 +116,11 @@ class Dispatcher:
     def _forecast(self, sizing: Sizing, phased: bool, unseen: float) -> Forecast:
         reservation = sizing.reservation
         assert reservation is not None
-        memory = Curve.flat((sizing.fitted.mem_mb or 0) * MB * self._enforced)
+        forecast = Forecast.of(reservation, sizing.fitted.threads, sizing.rule.timed)
         if phased:
-            plan = Curve.of(reservation.phased.starts_s, reservation.phased.bytes)
-            memory = replace(plan, levels=plan.levels + unseen)
-        return Forecast(
-            memory=memory,
-            threads=sizing.fitted.threads,
-            cores=Curve.of(reservation.cores.starts_s, reservation.cores.cores),
-            duration_s=reservation.expected_s or math.inf,
-            timed=sizing.rule.timed,
-        )
+            return forecast.following(reservation.phased, unseen)
+        pinned_bytes = (sizing.fitted.mem_mb or 0) * MB * self._enforced
+        return replace(forecast, memory=Curve.flat(pinned_bytes))
 
     def _next_start(self) -> Hashable | None:
         jobs = self._running.values()

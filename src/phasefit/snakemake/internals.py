@@ -236,11 +236,12 @@ class _MainProcess:
 
     def pack(self, scheduler: Any, executor: Any) -> None:
         """Without a history or a memory budget there is nothing to add to Snakemake's choice."""
-        if not (self.session.sizer.fits or self.mem_mb or allocated_memory_bytes()):
+        if not (self.session.history.is_dir() or self.mem_mb or allocated_memory_bytes()):
             return
         from phasefit.reserve.packing import THREADS_PER_CORE
         from phasefit.snakemake.dispatch import Dispatcher
 
+        self.session.sizer.fits  # noqa: B018 (loaded first, since an allocation must hold it too)
         cores = self.workflow.resource_settings.cores
         self.dispatcher = Dispatcher(self.session, cores, self.mem_mb, scheduler._open_jobs.release)
         self.stack.callback(self.dispatcher.close)

@@ -3,15 +3,12 @@
 import os
 from bisect import bisect_left
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from phasefit.monitor import Follower
-from phasefit.reserve.packing import Curve, Demand, Forecast, Usage
+from phasefit.reserve.fits import Reservation
+from phasefit.reserve.packing import Demand, Forecast, Usage
 from phasefit.snakemake.jobs import Task
 from phasefit.snakemake.machine import Tree
-
-if TYPE_CHECKING:
-    from phasefit.reserve import Reservation
 
 # From a change in a job's memory, through its journal, to the signal that stops it.
 REACTION_S = 0.2
@@ -25,7 +22,7 @@ class Running:
         self,
         task: Task,
         forecast: Forecast,
-        reservation: "Reservation | None" = None,
+        reservation: Reservation | None = None,
         unseen_bytes: float = 0.0,
     ) -> None:
         self.task = task
@@ -105,8 +102,7 @@ class Running:
         if follower.mem_bytes:
             edges_s = [*follower.edges_s[:-1], max(follower.edges_s[-1], age_s)]
             plan = self._reservation.replan(edges_s, follower.mem_bytes)
-            memory = Curve.of(plan.starts_s, [step + self._unseen_bytes for step in plan.bytes])
-            self.forecast = replace(self.forecast, memory=memory)
+            self.forecast = self.forecast.following(plan, self._unseen_bytes)
 
 
 def _growth(follower: Follower, clock_s: float) -> float:

@@ -5,20 +5,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from phasefit import monitor
+from phasefit import history, monitor
+from phasefit.reserve import Fits, Kill
 from phasefit.snakemake import explain, slurm
 from phasefit.snakemake.jobs import MB, Amounts, JobKey, Rule, Task, size_of
 from phasefit.snakemake.machine import own_memory_bytes
 from phasefit.snakemake.sizing import Sizer, Sizing
 from phasefit.snakemake.tickets import Ticket, Tickets
 
-if TYPE_CHECKING:
-    from phasefit.reserve import Fits, Kill
-
 # Attempts that a job gets after kills, on top of the user's retries.
-_RESUBMISSIONS = 4
+_RESUBMISSIONS = 5
 _RAISED = {"out_of_memory": "mem_mb", "timeout": "runtime"}
 # Around its job a node runs two Snakemake processes, srun, shells and the monitor.
 _SNAKEMAKE_GROWTH, _HELPERS_MB, _START_UP_MINUTES = 1.2, 50, 1
@@ -31,10 +28,10 @@ _LINGERING_S = 20
 
 class Session:
     def __init__(
-        self, rules: Mapping[str, Rule], limits: Amounts, history: Path, say: Callable[[str], None]
+        self, rules: Mapping[str, Rule], limits: Amounts, folder: Path, say: Callable[[str], None]
     ) -> None:
         self.rules = rules
-        self.history = history
+        self.history = folder
         self.say = say
         # Taken before the history is read: a node's processes parse the same Snakefile, no more.
         self.snakemake_mb = math.ceil(own_memory_bytes() * _SNAKEMAKE_GROWTH / MB)
@@ -60,12 +57,17 @@ class Session:
 
     def issue(self, task: Task) -> None:
         """Settle the attempt that is about to start."""
-        for key, sizing in self.members(task).items():
+        members = self.members(task)
+        # A group's request cannot be told apart by job.
+        request = self._requests.get(task.members) if len(task.members) == 1 else None
+        for key, sizing in members.items():
             lowered = sizing.fitted.threads < sizing.declared.threads
             self.tickets[key] = Ticket(
                 key=key,
                 fitted=sizing.fitted,
                 declared=sizing.declared,
+                reserved=request[0] if request else sizing.fitted,
+                overhead_mb=self._memory_around([sizing]) if request else 0,
                 hides_threads=lowered and not sizing.rule.may_see_fewer_threads,
                 run_id=monitor.new_run_id(),
                 attempt=task.attempt,
@@ -134,8 +136,6 @@ class Session:
         return self._forgiven[task.members]
 
     def record_kill(self, key: JobKey, cause: str) -> None:
-        from phasefit import history
-
         ticket = self.tickets[key]
         try:
             job = ticket.job(self._input_bytes[key])
@@ -155,18 +155,15 @@ class Session:
     def close(self) -> None:
         """Turn this run's journals into Parquet."""
         if self.tickets:
-            from phasefit import history
-
             try:
                 history.compact(self.history)
+                Fits.from_history(
+                    self.history
+                )  # Leaves the cache that starts the next run quickly.
             except OSError as error:
                 self.say(f"the journals in {self.history} stay as they are: {error}")
 
-    def _load(self) -> "Fits | None":
-        if not self.history.is_dir():
-            return None
-        from phasefit.reserve import Fits
-
+    def _load(self) -> Fits | None:
         try:
             return Fits.from_history(self.history)
         except OSError as error:
@@ -192,8 +189,6 @@ class Session:
 
     def _raise(self, task: Task, name: str, suspects: Mapping[JobKey, monitor.Follower]) -> bool:
         """Whether the next attempt gets more, and so deserves to be made."""
-        from phasefit.reserve import Kill
-
         free = [key for key in suspects if name not in self.rules[key.rule].fixed]
         local = Amounts.of(task.resources), self.sizer.limits
         asked, ceiling = (getattr(a, name) for a in self._requests.get(task.members, local))

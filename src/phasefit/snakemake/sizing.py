@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from phasefit.reserve import Declared, Fits, Kill
+from phasefit.reserve.fits import Reservation
 from phasefit.snakemake.jobs import MB, Amounts, Rule
-
-if TYPE_CHECKING:
-    from phasefit.reserve import Fits, Kill, Reservation
 
 # Past this many input sizes in a rule they are rounded up by at most 3%, and share their plans.
 _EXACT_SIZES = 32
@@ -26,24 +24,24 @@ class Sizing:
     fitted: Amounts
     reasons: dict[str, str]
     estimated: frozenset[str] = frozenset()
-    reservation: "Reservation | None" = None
+    reservation: Reservation | None = None
 
 
 class Sizer:
     """Reads the history once, when first asked, so a whole run is sized by one plan."""
 
-    def __init__(self, load: Callable[[], "Fits | None"], limits: Amounts) -> None:
+    def __init__(self, load: Callable[[], Fits | None], limits: Amounts) -> None:
         self._load = load
         self.limits = limits
         self._known: dict[tuple, Sizing] = {}
         self._sizes_asked: Counter[str] = Counter()
 
     @cached_property
-    def fits(self) -> "Fits | None":
+    def fits(self) -> Fits | None:
         return self._load()
 
     def size(
-        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence["Kill"] = ()
+        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence[Kill] = ()
     ) -> Sizing:
         if kills:
             return self._size(rule, input_bytes, declared, kills)
@@ -59,7 +57,7 @@ class Sizer:
         return self._known[question]
 
     def _size(
-        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence["Kill"]
+        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence[Kill]
     ) -> Sizing:
         reservation = self._reserve(rule, input_bytes, declared, kills)
         values = declared._asdict()
@@ -84,19 +82,16 @@ class Sizer:
         return Sizing(rule, declared, Amounts(**values), reasons, frozenset(estimated), reservation)
 
     def _reserve(
-        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence["Kill"]
-    ) -> "Reservation | None":
-        if self.fits is None and not kills:
+        self, rule: Rule, input_bytes: int | None, declared: Amounts, kills: Sequence[Kill]
+    ) -> Reservation | None:
+        if self.fits is None:
             return None
-        from phasefit.reserve import Declared, Fits
-
         in_units = Declared(
             mem_bytes=declared.mem_mb * MB if declared.mem_mb else None,
             time_s=declared.runtime * 60 if declared.runtime else None,
             threads=max(declared.threads, 1),
         )
-        fits = Fits() if self.fits is None else self.fits
-        return fits.reserve(rule.name, input_bytes, in_units, rule.code_hash, tuple(kills))
+        return self.fits.reserve(rule.name, input_bytes, in_units, rule.code_hash, tuple(kills))
 
 
 _ESTIMATES = (("mem_mb", "memory", MB), ("runtime", "time_s", 60), ("threads", "threads", 1))

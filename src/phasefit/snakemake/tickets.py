@@ -29,6 +29,9 @@ class Ticket:
     key: JobKey
     fitted: Amounts
     declared: Amounts
+    # What a cluster was asked for, and how much of that is for Snakemake itself.
+    reserved: Amounts
+    overhead_mb: int
     # Its threads were lowered without the user's word, so its libraries must not notice.
     hides_threads: bool
     run_id: str
@@ -45,10 +48,11 @@ class Ticket:
             attempt=self.attempt,
             input_bytes=input_bytes,
             code_hash=self.code_hash,
-            reserved_mem_bytes=self.fitted.mem_mb and self.fitted.mem_mb * MB,
+            reserved_mem_bytes=self.reserved.mem_mb and self.reserved.mem_mb * MB,
+            overhead_bytes=self.overhead_mb * MB,
             declared_mem_bytes=self.declared.mem_mb and self.declared.mem_mb * MB,
             reserved_threads=self.fitted.threads,
-            reserved_time_s=self.fitted.runtime and self.fitted.runtime * 60,
+            reserved_time_s=self.reserved.runtime and self.reserved.runtime * 60,
             reserved_gpus=gpus,
             session=self.session,
         )
@@ -78,9 +82,8 @@ def encode(tickets: Iterable[Ticket]) -> str:
 
 def decode(word: str) -> Tickets:
     tickets = {}
-    for (rule, wildcards), fitted, declared, *rest in json.loads(
-        zlib.decompress(base64.b64decode(word))
-    ):
+    for (rule, wildcards), *fields in json.loads(zlib.decompress(base64.b64decode(word))):
         key = JobKey.of(rule, dict(wildcards))
-        tickets[key] = Ticket(key, Amounts(*fitted), Amounts(*declared), *rest)
+        fitted, declared, reserved = (Amounts(*amounts) for amounts in fields[:3])
+        tickets[key] = Ticket(key, fitted, declared, reserved, *fields[3:])
     return tickets

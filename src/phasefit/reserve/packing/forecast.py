@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from phasefit.reserve.fits import Reservation
 from phasefit.reserve.packing.curves import Curve
+from phasefit.reserve.plans import Plan
 
 # A job keeps its memory this much longer than it typically runs, and again whenever it is overdue.
 _LATE = 0.1
@@ -50,6 +52,20 @@ class Forecast:
     cores: Curve | None = None
     duration_s: float = math.inf
     timed: bool = False
+
+    @classmethod
+    def of(cls, reservation: Reservation, threads: int, timed: bool = False) -> "Forecast":
+        """For a job whose rule has finished runs."""
+        return cls(
+            memory=Curve.of(reservation.phased.starts_s, reservation.phased.bytes),
+            threads=threads,
+            cores=Curve.of(reservation.cores.starts_s, reservation.cores.cores),
+            duration_s=reservation.expected_s or math.inf,
+            timed=timed,
+        )
+
+    def following(self, plan: Plan, extra_bytes: float = 0.0) -> "Forecast":
+        return replace(self, memory=Curve.of(plan.starts_s, plan.bytes + extra_bytes))
 
     @cached_property
     def at_start(self) -> Demand:
