@@ -20,6 +20,10 @@ _REGISTER_BUFFERS, _UNREGISTER_BUFFERS = 0, 1
 _PARAMETERS_BYTES = 120
 
 
+class PinningLimitError(DeviceError):
+    """More than RLIMIT_MEMLOCK allows."""
+
+
 class Ring:
     """An io_uring that is never used for I/O."""
 
@@ -48,5 +52,5 @@ class Ring:
         if result >= 0:
             return result
         if ctypes.get_errno() == errno.ENOMEM:
-            raise DeviceError("the buffer is more than may be pinned. Raise `ulimit -l`.")
+            raise PinningLimitError("the buffer is more than may be pinned. Raise `ulimit -l`.")
         raise DeviceError(f"io_uring is not usable here: {os.strerror(ctypes.get_errno())}")

@@ -52,21 +52,25 @@ static size_t past_obstacle(struct span span) {
     return 0;
 }
 
+static bool is_cached(size_t index) {
+    return !chunks[index].used && chunks[index].backing != UNMAPPED;
+}
+
 /* Marks a free span as used, after mapping whatever it lacks. */
 static bool occupy(struct span span) {
     size_t end = (span.end - 1) / UNITS_PER_CHUNK + 1;
     chunk_count = larger(chunk_count, end);
+    size_t reused_huge = 0;
     FOR_CHUNKS(index, span) {
         size_t gap_end = index;
         while (gap_end < end && chunks[gap_end].backing == UNMAPPED) gap_end++;
-        if (gap_end > index && !pages_map(index, gap_end)) return false;
+        /* A buffer a little larger than a dense one just freed is probably its successor. */
+        bool trusted = gap_end - index <= lead_after(reused_huge);
+        if (gap_end > index && !pages_map(index, gap_end, trusted)) return false;
+        reused_huge += chunks[index].backing >= ADVISED && is_cached(index) && chunks[index].dirty;
     }
     FOR_CHUNKS(index, span) chunks[index].used |= mask_in(index, span);
     return true;
-}
-
-static bool is_cached(size_t index) {
-    return !chunks[index].used && chunks[index].backing != UNMAPPED;
 }
 
 /* Unmaps up to `excess` cached chunks, the highest first, and returns how many remain to go. */

@@ -38,7 +38,7 @@ static bool map_pooled(size_t index) {
     return true;
 }
 
-bool pages_map(size_t first, size_t end) {
+bool pages_map(size_t first, size_t end, bool trusted) {
     while (first < end && map_pooled(first)) first++;
     if (first == end) return true;
     if (!map(address_of(first), (end - first) * CHUNK, 0)) return false;
@@ -46,7 +46,7 @@ bool pages_map(size_t first, size_t end) {
     advise(address_of(first), (end - first) * CHUNK, MADV_NOHUGEPAGE);
     for (size_t index = first; index < end; index++) {
         chunks[index].backing = SMALL;
-        if (index < settings.eager_chunks) pages_advise(index);
+        if (trusted || index < settings.eager_chunks) pages_advise(index);
     }
     return true;
 }
@@ -91,7 +91,8 @@ void pages_after_fork(bool in_child) {
     char *copy = copies;
     for (size_t index = 0; index < chunk_count; index++) {
         /* The next write to a shared hugepage splits it, so it has to be watched again. */
-        if (chunks[index].backing == HUGE) chunks[index].backing = ADVISED;
+        if (chunks[index].backing == HUGE || chunks[index].backing == DENSE)
+            chunks[index].backing = ADVISED;
         if (chunks[index].backing != POOLED || !copies) continue;
         if (in_child) {
             remap(copy, address_of(index));

@@ -50,6 +50,7 @@ enum backing {
     UNMAPPED,
     SMALL,   /* small pages until it proves dense */
     ADVISED, /* the kernel may use a hugepage, but has not been seen to */
+    DENSE,   /* waiting for its hugepage */
     HUGE,    /* a transparent hugepage */
     POOLED,  /* a page of the hugetlb pool */
 };
@@ -90,7 +91,7 @@ void heap_free(void *buffer, size_t size);
 size_t heap_size(const void *buffer);
 
 /* pages.c. All need the lock but pages_move, which takes it. */
-bool pages_map(size_t first, size_t end);
+bool pages_map(size_t first, size_t end, bool trusted);
 void pages_advise(size_t index);
 bool pages_move(size_t from, size_t to);
 void pages_before_fork(void);
@@ -104,7 +105,7 @@ void watcher_wake(void);
 static inline char *address_of(size_t index) { return arena + index * CHUNK; }
 
 static inline bool is_watched(size_t index) {
-    return chunks[index].backing == SMALL || chunks[index].backing == ADVISED;
+    return chunks[index].backing >= SMALL && chunks[index].backing < HUGE;
 }
 
 static inline bool advise(void *start, size_t length, int advice) {
@@ -113,3 +114,6 @@ static inline bool advise(void *start, size_t length, int advice) {
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+/* How many chunks get hugepages on trust, after so many of the same buffer that have them. */
+static inline size_t lead_after(size_t behind) { return smaller(2 * behind, 16); }

@@ -15,9 +15,12 @@
 #define CLOSE_IN_OWN_TABLE 2 /* CLOSE_RANGE_UNSHARE */
 
 enum {
-    LONGEST_LEAD = 16,     /* chunks advised ahead of a buffer that is being filled */
+    LOOK_BEHIND = 128,     /* chunks of a buffer that can speak for those ahead */
+    SWEEP_EVERY = 16,      /* quick rounds look at every chunk only this often */
+    QUICK_PAUSE_US = 5000,
     LONGEST_BACKOFF = 10,  /* a refused chunk is retried at least every 2^10 rounds */
     REST_PER_WORK = 50,    /* rounds that promote nothing take at most 1/50 of a core */
+    PROMOTING_US = 2000,
     SHORTEST_PAUSE_US = 250,
     LONGEST_PAUSE_US = 200000,
 };
@@ -40,28 +43,52 @@ static bool is_dense(int pagemap, size_t index, uint32_t used) {
 }
 
 /* A buffer that is dense so far will probably go on so, and a hugepage at first touch costs far
- * less than a promotion. The lead is at most twice what lies behind, which bounds a wrong guess. */
+ * less than a promotion. The lead grows with what lies behind, which bounds a wrong guess. */
 static void advise_ahead(size_t index) {
     size_t behind = 1;
-    while (behind < LONGEST_LEAD && behind <= index && chunks[index - behind].backing >= ADVISED &&
+    while (behind < LOOK_BEHIND && behind <= index && chunks[index - behind].backing >= ADVISED &&
            !chunks[index - behind + 1].starts)
         behind++;
-    size_t end = smaller(chunk_count, index + 1 + smaller(2 * behind, LONGEST_LEAD));
+    size_t end = smaller(chunk_count, index + 1 + larger(lead_after(behind), behind / 2));
     while (++index < end && chunks[index].used && !chunks[index].starts) pages_advise(index);
 }
 
-/* Needs the lock, and drops it around the slow calls, which are harmless on any memory. */
-static bool promote_if_dense(int pagemap, size_t index) {
+static size_t microseconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static size_t work_us(void) { return microseconds(CLOCK_THREAD_CPUTIME_ID); }
+
+/* Where a buffer that is being filled in order has got to. */
+static bool is_frontier(size_t index) {
+    return index == 0 || chunks[index].starts || chunks[index - 1].backing >= ADVISED;
+}
+
+/* Marks the chunks that have become dense. Like `promote`, it drops the lock around slow calls,
+ * which are harmless on any memory. */
+static void survey(int pagemap, size_t round, bool sweep) {
+    bool after_proof = false; /* The chunks just before were written in small pages. */
+    for (size_t index = 0; index < chunk_count && !dismissed; index++) {
+        struct chunk seen = chunks[index];
+        bool dense = false;
+        if ((seen.backing == SMALL || seen.backing == ADVISED) && (sweep || is_frontier(index)) &&
+            round % (1 << seen.refusals) == 0) {
+            unlock();
+            dense = is_dense(pagemap, index, seen.used);
+            lock();
+        }
+        if (dense && chunks[index].backing == seen.backing) chunks[index].backing = DENSE;
+        if (after_proof && !dense) advise_ahead(index - 1);
+        after_proof = dense && (after_proof || seen.backing == SMALL);
+    }
+}
+
+static bool promote(size_t index) {
     struct chunk *chunk = &chunks[index];
-    uint32_t used = chunk->used;
-    unlock();
-    bool dense = is_dense(pagemap, index, used);
-    lock();
-    if (!dense || !is_watched(index)) return false;
-    if (chunk->backing == SMALL) advise_ahead(index);
-    pages_advise(index);
-    /* Set first, so that a fork or an eviction meanwhile has the last word. */
-    chunk->backing = HUGE;
+    chunk->backing = HUGE; /* Set first, so that a fork or an eviction meanwhile has the last word. */
+    advise(address_of(index), CHUNK, MADV_HUGEPAGE);
     unlock();
     bool promoted = advise(address_of(index), CHUNK, MADV_COLLAPSE);
     lock();
@@ -74,20 +101,20 @@ static bool promote_if_dense(int pagemap, size_t index) {
     return promoted;
 }
 
-static bool make_round(int pagemap, size_t round) {
+/* Promoting is slow, so it has a time limit: advice for a buffer being filled cannot wait. */
+static bool make_round(int pagemap, size_t round, bool sweep) {
     bool promoted = false;
+    size_t began_us = work_us();
     lock();
-    for (size_t index = 0; index < chunk_count && !dismissed; index++)
-        if (is_watched(index) && round % (1 << chunks[index].refusals) == 0)
-            promoted |= promote_if_dense(pagemap, index);
+    survey(pagemap, round, sweep);
+    size_t limit_us = work_us() + larger(work_us() - began_us, PROMOTING_US);
+    for (size_t index = 0; index < chunk_count; index++) {
+        if (chunks[index].backing != DENSE) continue;
+        promoted |= promote(index);
+        if (promoted && work_us() > limit_us) break;
+    }
     unlock();
     return promoted;
-}
-
-static size_t microseconds(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
 static struct timespec timespec_of(size_t us) {
@@ -100,13 +127,14 @@ static void *watch(void *unused) {
     int pagemap = syscall(SYS_openat, AT_FDCWD, PAGEMAP, O_RDONLY);
     size_t pause_us = SHORTEST_PAUSE_US;
     for (size_t round = 0; pagemap >= 0 && !dismissed; round++) {
-        size_t began_us = microseconds(CLOCK_THREAD_CPUTIME_ID);
-        bool promoted = make_round(pagemap, round);
-        size_t work_us = microseconds(CLOCK_THREAD_CPUTIME_ID) - began_us;
+        size_t began_us = work_us();
+        bool sweep = pause_us > QUICK_PAUSE_US || round % SWEEP_EVERY == 0;
+        bool promoted = make_round(pagemap, round, sweep);
+        size_t spent_us = work_us() - began_us;
         pause_us = promoted ? SHORTEST_PAUSE_US : smaller(pause_us * 5 / 4, LONGEST_PAUSE_US);
         /* The rest is earned gradually, so that a buffer being filled is not kept waiting. */
-        size_t rest_us = promoted ? 0 : REST_PER_WORK * work_us * pause_us / LONGEST_PAUSE_US;
-        struct timespec rest = timespec_of(larger(rest_us, SHORTEST_PAUSE_US));
+        size_t rest_us = REST_PER_WORK * spent_us * pause_us / LONGEST_PAUSE_US;
+        struct timespec rest = timespec_of(promoted ? 0 : larger(rest_us, SHORTEST_PAUSE_US));
         struct timespec deadline = timespec_of(microseconds(CLOCK_REALTIME) + pause_us);
         nanosleep(&rest, NULL);
         if (sem_timedwait(&bell, &deadline) == 0) {
