@@ -79,7 +79,9 @@ def plan(
 
 def trained_trees(program: Program, device: str, threads: int) -> tuple[Tree, ...]:
     """The autotuner's trees for this program and machine, or none."""
-    return ()
+    from phasefit.graph.tuning import models  # It knows the algorithms, which import this module.
+
+    return models.trained_trees(program, device, threads)
 
 
 def _policy(program: Program, device: str, threads: int, schedule: Schedule) -> Policy:

@@ -1,0 +1,108 @@
+"""A recorded sweep as matrices of costs, from which all else replays without the device."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from phasefit.errors import InputError
+from phasefit.graph.tuning.models import Machine
+from phasefit.results import tuner
+
+ITERATION = "iteration"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`seconds[state, option]`, where `states` has each state's graph, family and features."""
+
+    states: pd.DataFrame
+    options: list[str]
+    seconds: np.ndarray
+
+    @cached_property
+    def features(self) -> dict[str, np.ndarray]:
+        return {name: self.states[name].to_numpy() for name in tuner.FEATURES}
+
+    def total(self, by_state: np.ndarray) -> pd.Series:
+        """A sum for each graph."""
+        return pd.Series(by_state).groupby(self.states["graph"].to_numpy()).sum()
+
+    @cached_property
+    def best_run_s(self) -> np.ndarray:
+        """For each state, its graph's time with the best option in every state."""
+        return self.total(self.seconds.min(axis=1))[self.states["graph"]].to_numpy()
+
+    def choices(self, pattern: str) -> np.ndarray:
+        """Each option's "pattern=choice", or "" where it leaves the pattern nothing to decide."""
+        items = (
+            [item for item in option.split(",") if item.startswith(f"{pattern}=")]
+            for option in self.options
+        )
+        return np.array(["".join(found) for found in items], object)
+
+    def labels(self, pattern: str) -> list[str]:
+        return [label for label in dict.fromkeys(self.choices(pattern)) if label]
+
+    def narrowed(self, allowed: np.ndarray, pattern: str, wishes: np.ndarray | str) -> np.ndarray:
+        """Of each state's allowed options, those that agree with its wish, if any do."""
+        choices = self.choices(pattern)
+        agree = allowed & ((choices == np.reshape(wishes, (-1, 1))) | (choices == ""))
+        return np.where(agree.any(axis=1, keepdims=True), agree, allowed)
+
+    def best_by_label(self, allowed: np.ndarray, pattern: str) -> np.ndarray:
+        """The best time within each of the pattern's `labels`, as a (states, labels) array."""
+        within = (self.narrowed(allowed, pattern, label) for label in self.labels(pattern))
+        return np.column_stack(
+            [np.where(kept, self.seconds, np.inf).min(axis=1) for kept in within]
+        )
+
+    @property
+    def everything(self) -> np.ndarray:
+        return np.ones(self.seconds.shape, bool)
+
+    def of_families(self, families: Collection[str]) -> "Decision":
+        kept = self.states["family"].isin(families).to_numpy()
+        return Decision(self.states[kept], self.options, self.seconds[kept])
+
+
+# An algorithm's decisions by scope: ITERATION, and each pattern that whole runs judge.
+Recording = Mapping[str, Decision]
+
+
+def machine_of(sweep: pd.DataFrame) -> Machine:
+    machines = [Machine(*row) for row in sweep[list(Machine._fields)].drop_duplicates().to_numpy()]
+    if len(machines) != 1:
+        found = " and ".join(map(str, machines)) or "nothing"
+        raise InputError(
+            f"a model needs the sweeps of one kind of machine, and these are of {found}. "
+            "On a cluster, keep the sweep jobs to one partition or constraint."
+        )
+    return machines[0]._replace(threads=int(machines[0].threads))
+
+
+def recordings(sweep: pd.DataFrame) -> Iterator[tuple[str, Recording]]:
+    """Each algorithm's recording."""
+    if sweep.duplicated(["graph", "algorithm", "scope", "stage", "choice"]).any():
+        raise InputError("two sweeps are of graphs with the same name. Give each its own.")
+    for algorithm, rows in sweep.groupby("algorithm", sort=False):
+        scopes = rows.groupby("scope", sort=False)
+        yield str(algorithm), {str(scope): _decision(part) for scope, part in scopes}
+
+
+def _decision(rows: pd.DataFrame) -> Decision:
+    state = ["graph", "stage"]
+    options = list(rows["choice"].unique())
+    states = rows.drop_duplicates(state).sort_values(state)
+
+    def matrix(column: str) -> np.ndarray:
+        return rows.pivot(index=state, columns="choice", values=column)[options].to_numpy()
+
+    seconds = np.maximum(matrix("time_s"), 1e-9) * states[["weight"]].to_numpy()
+    if np.isnan(seconds).any():
+        raise InputError("these sweeps tried different candidates. Sweep again with one version.")
+    # What a run pays once is shared among its stages, by their size.
+    shares = seconds.min(axis=1) / Decision(states, options, seconds).best_run_s
+    return Decision(states, options, seconds + matrix("startup_s") * shares[:, None])
