@@ -53,6 +53,7 @@ except ImportError as error:
     raise InputError(_MISMATCH.format(error.name)) from error
 
 _SPAWN = " -m snakemake --snakefile "
+_SLURM_PLUGIN = "snakemake_executor_plugin_slurm"
 _EXPLAINED_WHEN_QUIET = 20
 _plain_execute = Workflow.execute
 # What the command line gave: options in the main process, tickets in one started for a job.
@@ -173,6 +174,7 @@ class _MainProcess:
             wrap(executor, "format_job_exec", partial(_pass_on, self.session.tickets))
         if _is_slurm(scheduler._executor):
             wrap(scheduler._executor, "sleep", partial(self.sleep, scheduler._executor))
+            wrap(sys.modules[_SLURM_PLUGIN], "query_job_status", _bare_states)
         elif isinstance(scheduler._executor, local.Executor) and self.options.pack:
             self.pack(scheduler, scheduler._executor)
         return plain(scheduler)
@@ -336,6 +338,12 @@ def _pass_on(issued: Tickets, plain: Callable, job: Any) -> str:
     return command.replace(_SPAWN, f" -m phasefit.snakemake {word} --snakefile ", 1)
 
 
+async def _bare_states(plain: Callable, *args: Any) -> tuple[dict[str, str] | None, float | None]:
+    """After `scancel` a job is "CANCELLED by 1000", for which the plugin would wait for ever."""
+    states, seconds = await plain(*args)
+    return states and {job: state.partition(" ")[0] for job, state in states.items()}, seconds
+
+
 def _definition(rule: Any) -> rules.Definition:
     settings = rule.workflow.resource_settings
     set_by_user = {*settings._parsed_overwrite_resources.get(rule.name, ())} & {"mem_mb", "runtime"}
@@ -371,7 +379,7 @@ def _is_run_block(rule: Any) -> bool:
 
 
 def _is_slurm(executor: Any) -> bool:
-    return type(executor).__module__ == "snakemake_executor_plugin_slurm"
+    return type(executor).__module__ == _SLURM_PLUGIN
 
 
 def _key(job: Any) -> JobKey:

@@ -157,9 +157,6 @@ class Session:
         if self.tickets:
             try:
                 history.compact(self.history)
-                Fits.from_history(
-                    self.history
-                )  # Leaves the cache that starts the next run quickly.
             except OSError as error:
                 self.say(f"the journals in {self.history} stay as they are: {error}")
 

@@ -51,6 +51,8 @@ class Ticket:
             reserved_mem_bytes=self.reserved.mem_mb and self.reserved.mem_mb * MB,
             overhead_bytes=self.overhead_mb * MB,
             declared_mem_bytes=self.declared.mem_mb and self.declared.mem_mb * MB,
+            declared_threads=self.declared.threads,
+            declared_time_s=self.declared.runtime and self.declared.runtime * 60,
             reserved_threads=self.fitted.threads,
             reserved_time_s=self.reserved.runtime and self.reserved.runtime * 60,
             reserved_gpus=gpus,
