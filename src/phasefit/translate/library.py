@@ -1,0 +1,137 @@
+"""The built-in, `math` and NumPy functions that translated code may call."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from phasefit.translate import ir
+from phasefit.translate.arithmetic import Arithmetic, is_supported, promote
+from phasefit.translate.ir import BOOL, FLOAT, INT, Apply, Const, Expr
+
+# NumPy's names, each with the name that `math` and C have for it.
+FLOAT_FUNCTIONS = {
+    **{name: name for name in ("sqrt", "cbrt", "exp", "exp2", "expm1", "hypot", "fmod")},
+    **{name: name for name in ("log", "log2", "log10", "log1p", "copysign")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    **{name: name for name in ("erf", "erfc", "gamma", "lgamma")},
+    "power": "pow",
+}
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+CLASSIFIERS = ("isnan", "isinf", "isfinite")
+
+
+def scalar_function(function: Any) -> Callable[..., Expr] | None:
+    """How to translate a call, given an `Arithmetic` and scalar arguments."""
+    if isinstance(function, type) and issubclass(function, np.generic):
+        dtype = np.dtype(function)
+        return partial(_construct, dtype) if is_supported(dtype) else None
+    return next((rule for known, rule in _RULES.items() if known is function), None)
+
+
+def _construct(dtype: np.dtype, build: Arithmetic, value: Expr) -> Expr:
+    exact = value.weak or value.dtype.kind == "f"
+    return replace((build.convert if exact else build.cast)(value, dtype), weak=False)
+
+
+def _python(dtype: np.dtype, build: Arithmetic, value: Expr) -> Expr:
+    return replace(build.convert(value, dtype), weak=True)
+
+
+def _float_function(op: str, raises: bool, count: int) -> Callable[..., Expr]:
+    if count == 1:
+        return lambda build, x: build.function(op, [x], raises)
+    return lambda build, x, y: build.function(op, [x, y], raises)
+
+
+def _round(op: str, build: Arithmetic, value: Expr) -> Expr:
+    return Apply(value.dtype, op, (value,)) if value.dtype.kind == "f" else value
+
+
+def _round_to_int(op: str, build: Arithmetic, value: Expr) -> Expr:
+    return _python(INT, build, _round(op, build, value))
+
+
+def _classify(op: str, weak: bool, build: Arithmetic, value: Expr) -> Expr:
+    if value.dtype.kind != "f":
+        return Const(BOOL, op == "isfinite", weak=weak)
+    return Apply(BOOL, op, (value,), weak=weak)
+
+
+def _extreme(op: str, build: Arithmetic, first: Expr, second: Expr, *rest: Expr) -> Expr:
+    return reduce(partial(build.choose, op), (second, *rest), first)
+
+
+def _numpy_extreme(op: str, build: Arithmetic, left: Expr, right: Expr) -> Expr:
+    dtype = promote(left, right)
+    op = op if dtype.kind == "f" else op[:3]
+    return Apply(dtype, op, (build.convert(left, dtype), build.convert(right, dtype)))
+
+
+def _log(build: Arithmetic, value: Expr, base: Expr | None = None) -> Expr:
+    result = build.function("log", [value], raises=True)
+    return build.binary("divide", result, _log(build, base)) if base else result
+
+
+def _hypot(build: Arithmetic, first: Expr, second: Expr, *rest: Expr) -> Expr:
+    return reduce(lambda a, b: build.function("hypot", [a, b], True), (second, *rest), first)
+
+
+def _scale(factor: float, build: Arithmetic, value: Expr) -> Expr:
+    return build.binary("multiply", _python(FLOAT, build, value), Const(FLOAT, factor, weak=True))
+
+
+def _clip(build: Arithmetic, value: Expr, low: Expr, high: Expr) -> Expr:
+    return _numpy_extreme("minimum", build, _numpy_extreme("maximum", build, value, low), high)
+
+
+def _logical(op: str, build: Arithmetic, left: Expr, right: Expr) -> Expr:
+    return ir.predicate(op, build.truth(left), build.truth(right))
+
+
+def _rules() -> dict[Any, Callable[..., Expr]]:
+    rules: dict[Any, Callable[..., Expr]] = {}
+    for op, name in FLOAT_FUNCTIONS.items():
+        count = getattr(np, op).nin if hasattr(np, op) else 1
+        rules[getattr(math, name)] = _float_function(op, True, count)
+        if hasattr(np, op) and op not in ("power", "fmod"):
+            rules[getattr(np, op)] = _float_function(op, False, count)
+    for op in ROUNDINGS:
+        rules[getattr(np, op)] = partial(_round, op)
+        rules[getattr(math, op, round)] = partial(_round_to_int, op)
+    for op in CLASSIFIERS:
+        rules[getattr(np, op)] = partial(_classify, op, False)
+        rules[getattr(math, op)] = partial(_classify, op, True)
+    return rules | {
+        int: partial(_python, INT),
+        float: partial(_python, FLOAT),
+        bool: partial(_python, BOOL),
+        abs: lambda build, x: build.unary("absolute", x),
+        pow: lambda build, x, y: build.binary("power", x, y),
+        min: partial(_extreme, "min"),
+        max: partial(_extreme, "max"),
+        math.fabs: lambda build, x: build.unary("absolute", _python(FLOAT, build, x)),
+        math.log: _log,
+        math.hypot: _hypot,
+        math.radians: partial(_scale, math.pi / 180),
+        math.degrees: partial(_scale, 180 / math.pi),
+        np.absolute: lambda build, x: replace(build.unary("absolute", x), weak=False),
+        np.square: lambda build, x: replace(build.binary("multiply", x, x), weak=False),
+        np.power: lambda build, x, y: build.binary("power", *_strong(build, x, y)),
+        np.minimum: partial(_numpy_extreme, "minimum"),
+        np.maximum: partial(_numpy_extreme, "maximum"),
+        np.clip: _clip,
+        np.logical_and: partial(_logical, "bitwise_and"),
+        np.logical_or: partial(_logical, "bitwise_or"),
+    }
+
+
+def _strong(build: Arithmetic, *values: Expr) -> list[Expr]:
+    return [replace(build.convert(value, promote(*values)), weak=False) for value in values]
+
+
+_RULES = _rules()

@@ -1,0 +1,125 @@
+"""A Python function's syntax tree, and the globals and closure cells that it reads."""
+
+import ast
+import builtins
+import copy
+import inspect
+import linecache
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from phasefit.translate.ir import Location
+
+MISSING: Any = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    function: FunctionType
+    tree: ast.FunctionDef
+
+    def at(self, node: ast.AST) -> Location:
+        return Location(self.function.__code__.co_filename, getattr(node, "lineno", 0))
+
+    def is_local(self, name: str) -> bool:
+        code = self.function.__code__
+        return name in code.co_varnames or name in code.co_cellvars
+
+    def outer(self, name: str) -> Any:
+        """What a name that is not local means at this moment, or MISSING."""
+        code = self.function.__code__
+        if name in code.co_freevars and self.function.__closure__:
+            try:
+                return self.function.__closure__[code.co_freevars.index(name)].cell_contents
+            except ValueError:
+                return MISSING
+        return self.function.__globals__.get(name, vars(builtins).get(name, MISSING))
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """A value from outside the function, such as `LIMIT` or `config.limit`, as it was compiled."""
+
+    source: Source
+    path: tuple[str, ...]
+    value: Any
+
+    def is_current(self) -> bool:
+        value = self.source.outer(self.path[0])
+        for attribute in self.path[1:]:
+            value = getattr(value, attribute, MISSING)
+        if value is self.value:
+            return True
+        return (
+            type(value) is type(self.value)
+            and type(value) in (int, float)
+            and (value == self.value)
+        )
+
+
+def python_function(candidate: Any) -> FunctionType | None:
+    """The plain function behind a callable, seeing through `numba.njit` and the like."""
+    candidate = getattr(candidate, "py_func", candidate)
+    return candidate if isinstance(candidate, FunctionType) else None
+
+
+def parse(function: FunctionType) -> Source:
+    code = function.__code__
+    where = Location(code.co_filename, code.co_firstlineno)
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    if not lines:
+        raise where.refuse(
+            f"the source of `{function.__name__}` cannot be read",
+            "Define it in a file or a notebook cell, not with exec, `python -c` or at the prompt.",
+        )
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise where.refuse("generators and coroutines are not translated", "Use a plain function.")
+    found = _definitions(lines, function)
+    if len(found) != 1:
+        raise where.refuse(
+            f"`{function.__name__}` is not the one function that starts on this line",
+            "Give each lambda its own line; if the file has been edited, import it again.",
+        )
+    return Source(function, _ShortCircuitUpdates().visit(found[0]))
+
+
+def _definitions(lines: list[str], function: FunctionType) -> list[ast.FunctionDef]:
+    code = function.__code__
+    try:
+        # A lambda may start in the middle of a statement, so only its whole file parses.
+        start = 0 if code.co_name == "<lambda>" else code.co_firstlineno - 1
+        text = "".join(inspect.getblock(lines[start:]) if start else lines)
+        indented = text[:1] in " \t"
+        tree = ast.parse("if True:\n" * indented + text)
+    except SyntaxError:
+        return []
+    found = []
+    for node in ast.walk(ast.increment_lineno(tree, start - indented)):
+        if isinstance(node, ast.Lambda):
+            body: list[ast.stmt] = [ast.copy_location(ast.Return(node.body), node)]
+            definition: Any = ast.FunctionDef
+            node = ast.copy_location(definition("<lambda>", node.args, body, []), node)
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            if first == code.co_firstlineno:
+                found.append(node)
+    return found
+
+
+class _ShortCircuitUpdates(ast.NodeTransformer):
+    """Respell `a = a and b` as `if a: a = b`, the form that conditional updates all share."""
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        match node:
+            case ast.Assign([target], ast.BoolOp(op, [first, *rest])):
+                calls = any(isinstance(part, ast.Call) for part in ast.walk(first))
+                if calls or ast.unparse(target) != ast.unparse(first):
+                    return node
+                test = first if isinstance(op, ast.And) else ast.UnaryOp(ast.Not(), first)
+                update = copy.copy(node)
+                update.value = rest[0] if len(rest) == 1 else ast.BoolOp(op, rest)
+                branch = ast.copy_location(ast.If(test, [update], []), node)
+                return ast.fix_missing_locations(branch)
+        return node

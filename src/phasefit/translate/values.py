@@ -1,0 +1,32 @@
+"""What a Python expression can stand for while it is translated, besides a scalar."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phasefit.translate.ir import Expr
+
+
+@dataclass(frozen=True)
+class View:
+    """An array, or the part of it that some indices select, such as `x[i]` or `x[:, j]`."""
+
+    array: str
+    dtype: np.dtype
+    extents: tuple[Expr, ...]
+    indices: tuple[Expr | None, ...]  # None on each axis that is still free.
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(n for n, index in zip(self.extents, self.indices, strict=True) if not index)
+
+
+@dataclass(frozen=True, eq=False)
+class Static:
+    """An object that is fixed at translation: a module, function, dtype, string or None."""
+
+    value: Any
+
+
+Value = Expr | View | Static | tuple[Any, ...]
