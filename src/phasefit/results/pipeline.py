@@ -6,6 +6,8 @@ from phasefit.tables import Schema
 
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 
+AUTOTUNED = "auto"  # The choice of a graph run that names no schedule.
+
 INPUTS = Schema(
     "inputs",
     1,
@@ -35,3 +37,5 @@ _TIMINGS = {
 }
 SWEEPS = Schema("sweeps", 1, _TIMINGS)
 TIMINGS = Schema("timings", 1, _TIMINGS)
+
+PROVENANCE = Schema("provenance", 1, {"item": _TEXT, "value": _TEXT})

@@ -1,0 +1,27 @@
+# The default study. It needs no network. README.md in this folder explains each key.
+device: auto
+threads: 2
+
+graphs:
+  - name: kronecker-18
+    generator: kronecker
+    parameters: { scale: 18 }
+    algorithms: [bfs, sssp, pagerank, connected_components, betweenness]
+  - name: road-grid
+    generator: grid
+    parameters: { side: 300 }
+  - name: china-photo
+    generator: pixel_graph
+    parameters: { photo: china }
+
+tables:
+  - name: china-pixels
+    generator: pixels
+    parameters: { photo: china }
+    dtype: float32
+    algorithms: [kmeans, em]
+    components: 10
+  - name: digits
+    generator: digits
+    algorithms: [kmeans, pca]
+    components: 10

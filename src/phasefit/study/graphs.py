@@ -1,0 +1,167 @@
+"""Building, sweeping and running one graph algorithm on one prepared graph."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from phasefit import device as devices
+from phasefit import graph, phase, tune
+from phasefit.errors import InputError
+from phasefit.files import StrPath
+from phasefit.graph import algorithms
+from phasefit.graph.backend import backend
+from phasefit.graph.schedule import patterns, text
+from phasefit.results.pipeline import AUTOTUNED, SWEEPS, TIMINGS
+from phasefit.study import timings
+from phasefit.study.job import log
+from phasefit.tables import Schema
+
+_PAGERANK_ROUNDS = 20
+_SPARE_SOURCES = 8
+
+
+class Case:
+    """An algorithm on a graph from one source, with its verified answer."""
+
+    def __init__(self, algorithm: str, on: graph.Graph, source: int, device: str) -> None:
+        self._algorithm, self._graph, self._device = algorithms.find(algorithm), on, device
+        arguments: dict[str, dict[str, Any]] = {
+            "bfs": {"source": source},
+            "sssp": {"source": source},
+            "betweenness": {"sources": [source]},
+            "pagerank": {"tol": 0, "max_iter": _PAGERANK_ROUNDS},
+        }
+        self._arguments = arguments.get(algorithm, {})
+        self.answer = self._run(AUTOTUNED)
+        self._algorithm.verify(on, self.answer, **self._arguments)
+        if {"source", "sources"} & self._arguments.keys():
+            self._labels = {"source": source, "work": _edges_reached(on, source, device)}
+        else:
+            self._labels = {"work": on.num_edges * self._arguments.get("max_iter", 1)}
+
+    def time(self, schedule: str, repeats: int, rival_s: float = math.inf) -> tune.Timing:
+        answer = self._run(schedule)  # The run that is checked is also the warm-up.
+        if not np.array_equal(answer, self.answer):
+            self._algorithm.verify(self._graph, answer, **self._arguments)
+        timing = tune.measure(
+            lambda: self._run(schedule), repeats=repeats, warmups=0, rival_s=rival_s
+        )
+        log.info("%s: %.3g s", schedule, timing.median_s)
+        return timing
+
+    def rows(self, schedule: str, timing: tune.Timing) -> list[timings.Row]:
+        return timings.rows_of(timing, choice=schedule, **self._labels)
+
+    def _run(self, schedule: str) -> np.ndarray:
+        return self._algorithm.run(
+            self._graph,
+            device=self._device,
+            schedule=None if schedule == AUTOTUNED else schedule,
+            **self._arguments,
+        )
+
+
+def build(algorithm: str, device: str, output: StrPath) -> None:
+    device = devices.resolve(device)
+    program = algorithms.program(algorithm)
+    timings.record_build(output, algorithm, device, lambda: backend(device).build(program))
+
+
+def sweep(
+    prepared: StrPath,
+    output: StrPath,
+    *,
+    algorithm: str,
+    dataset: str,
+    device: str,
+    sources: int | Sequence[int],
+    swept: Sequence[str],
+    repeats: int,
+) -> None:
+    """Time the autotuner and every mix of the `swept` patterns, then tune the winner's numbers."""
+    device = devices.resolve(device)
+    with phase("load"):
+        loaded = graph.Graph.load(prepared)
+        case = Case(algorithm, loaded, _sources(loaded, sources, device)[0], device)
+    timed: dict[str, tune.Timing] = {}
+
+    def evaluate(schedule: str) -> tune.Timing:
+        rival_s = min((timing.median_s for timing in timed.values()), default=math.inf)
+        return timed.setdefault(schedule, case.time(schedule, repeats, rival_s))
+
+    with phase("schedules"):
+        for schedule in [AUTOTUNED, *_schedules(algorithm, device, swept)]:
+            evaluate(schedule)
+    best = min(timed, key=lambda schedule: timed[schedule].median_s)
+    named = [] if best == AUTOTUNED else [best]
+    with phase("numbers"):
+        tune.search(
+            patterns.PARAMETERS[device],
+            lambda numbers, _: evaluate(",".join([*named, text.write(numbers)])),
+        )
+    rows = [row for schedule, timing in timed.items() for row in case.rows(schedule, timing)]
+    timings.write(SWEEPS, output, rows, device, dataset=dataset, algorithm=algorithm)
+
+
+def run(
+    prepared: StrPath,
+    sweep: StrPath,
+    times: StrPath,
+    answer: StrPath,
+    *,
+    algorithm: str,
+    dataset: str,
+    sources: int | Sequence[int],
+    repeats: int,
+) -> None:
+    """Run the sweep's winner from each source, and keep every answer."""
+    device, schedule = timings.winner(sweep)
+    loaded = graph.Graph.load(prepared)
+    column = algorithms.find(algorithm).column
+    rows: list[timings.Row] = []
+    answers = {"id": loaded.ids}
+    with phase("run"):
+        for source in _sources(loaded, sources, device):
+            case = Case(algorithm, loaded, source, device)
+            rows += case.rows(schedule, case.time(schedule, repeats))
+            if "source" not in rows[-1]:
+                answers[column] = case.answer
+                break
+            answers[f"{column}_from_{source}"] = case.answer
+    with phase("save"):
+        table = pa.table(answers)
+        columns = {field.name: field.type for field in table.schema}
+        Schema("vertex_values", 1, columns).write(answer, table, schedule=schedule)
+        timings.write(TIMINGS, times, rows, device, dataset=dataset, algorithm=algorithm)
+
+
+def _schedules(algorithm: str, device: str, swept: Sequence[str]) -> list[str]:
+    offered = patterns.candidates(algorithms.program(algorithm), device)
+    space = {pattern: offered[pattern] for pattern in offered if pattern in swept}
+    if "method" in offered:
+        # The other methods ignore the direction and the frontier, so leaving it open hides them.
+        space = {"method": offered["method"], **space}
+    valid = (choices for choices in tune.grid(space) if not patterns.conflict(choices, device))
+    return list(filter(None, dict.fromkeys(map(text.write, valid))))
+
+
+def _sources(on: graph.Graph, wanted: int | Sequence[int], device: str) -> list[int]:
+    """The ids given, or so many seeded ones. A source in a tiny component would time nothing."""
+    if not isinstance(wanted, int):
+        return list(wanted)
+    senders = on.ids[on.outgoing.degrees > 0]
+    if not len(senders):
+        raise InputError("the graph has no edges, so there is nothing to time")
+    drawn = np.random.default_rng(0).permutation(senders)[: wanted + _SPARE_SOURCES].tolist()
+    reach = {source: _edges_reached(on, source, device) for source in drawn}
+    farthest = max(reach.values())
+    return sorted(drawn, key=lambda source: reach[source] < farthest / 2)[:wanted]
+
+
+def _edges_reached(on: graph.Graph, source: int, device: str) -> int:
+    """Graph500's count: the edges of all that a search reaches, an undirected one once."""
+    stored = int(on.outgoing.degrees[graph.bfs(on, source, device=device) >= 0].sum())
+    return stored if on.directed else (stored + 1) // 2

@@ -1,0 +1,48 @@
+"""Copying into the results what the report needs from outside them, so that they stand alone."""
+
+import platform
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from phasefit import history
+from phasefit.files import StrPath
+from phasefit.history import schemas
+from phasefit.report.timeline import largest_runs
+from phasefit.results.pipeline import PROVENANCE
+
+_PACKAGES = ("phasefit", "snakemake", "numba", "numpy", "scipy", "scikit-learn", "cupy")
+
+
+def usage(rules: Collection[str], runs: StrPath, phases: StrPath, samples: StrPath) -> None:
+    """From the history, the costliest recent run of each of `rules`."""
+    recorded = history.runs()
+    chosen = largest_runs(recorded[recorded.rule.isin(rules) & (recorded.status != "running")])
+    schemas.RUNS.write(runs, chosen)
+    schemas.PHASES.write(phases, history.phases(run_ids=set(chosen.run_id)))
+    schemas.SAMPLES.write(samples, history.samples(run_ids=set(chosen.run_id)))
+
+
+def provenance(path: StrPath, config: Mapping[str, Any]) -> None:
+    versions = {d.name: d.version for d in distributions() if d.name.startswith(_PACKAGES)}
+    facts = {
+        "commit": _commit(),
+        "python": platform.python_version(),
+        **dict(sorted(versions.items())),
+        "config": yaml.safe_dump(dict(config), allow_unicode=True, default_flow_style=None),
+    }
+    PROVENANCE.write(path, [{"item": item, "value": value} for item, value in facts.items()])
+
+
+def _commit() -> str:
+    checkout = Path(__file__).parents[3]
+    if not ((checkout / ".git").exists() and shutil.which("git")):
+        return "unknown, since phasefit does not run from a git checkout"
+    describe = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
+    described = subprocess.run(describe, capture_output=True, text=True)
+    return (described.stdout or described.stderr).strip()

@@ -1,0 +1,92 @@
+$schema: "https://json-schema.org/draft/2020-12/schema"
+description: phasefit's config. config/README.md explains each key.
+type: object
+additionalProperties: false
+properties:
+  results: { type: string, minLength: 1, default: results }
+  device: { enum: [auto, cpu, cuda], default: auto }
+  threads: { $ref: "#/$defs/count", default: 2 }
+  repeats: { $ref: "#/$defs/count", default: 5 }
+  compare: { type: array, items: { type: string }, default: [] }
+  sweep:
+    type: object
+    default: {}
+    additionalProperties: false
+    properties:
+      patterns:
+        type: array
+        default: [direction, frontier, balance]
+        items:
+          enum: [layout, direction, fusion, frontier, balance, duplicates, writes, stepping]
+      trials: { $ref: "#/$defs/count", default: 6 }
+  graphs:
+    type: array
+    default: []
+    items:
+      type: object
+      additionalProperties: false
+      required: [name]
+      dependentRequired:
+        url: [checksum]
+        checksum: [url]
+        parameters: [generator]
+      properties:
+        name: { $ref: "#/$defs/name" }
+        url: { type: string }
+        checksum: { type: string }
+        path: { type: string }
+        generator: { type: string }
+        parameters: { type: object }
+        mem_mb: { $ref: "#/$defs/count" }
+        directed: { type: boolean }
+        columns: { type: array, items: { type: [string, integer] }, minItems: 2, maxItems: 3 }
+        algorithms:
+          type: array
+          default: [bfs]
+          uniqueItems: true
+          items: { enum: [bfs, sssp, pagerank, connected_components, betweenness] }
+        sources:
+          default: 4
+          type: [integer, array]
+          minimum: 1
+          minItems: 1
+          items: { type: integer }
+  tables:
+    type: array
+    default: []
+    items:
+      type: object
+      additionalProperties: false
+      required: [name]
+      dependentRequired:
+        url: [checksum]
+        checksum: [url]
+        parameters: [generator]
+      properties:
+        name: { $ref: "#/$defs/name" }
+        url: { type: string }
+        checksum: { type: string }
+        path: { type: string }
+        generator: { type: string }
+        parameters: { type: object }
+        mem_mb: { $ref: "#/$defs/count" }
+        columns: { type: array, items: { type: string }, minItems: 1 }
+        separator: { type: string }
+        decimal: { enum: [".", ","] }
+        header: { type: boolean }
+        skip_lines: { type: integer, minimum: 0 }
+        dtype: { enum: [float32, float64] }
+        algorithms:
+          type: array
+          default: [kmeans]
+          uniqueItems: true
+          items: { enum: [kmeans, em, pca] }
+        components: { $ref: "#/$defs/count", default: 8 }
+        covariance: { enum: [full, tied, diag, spherical], default: full }
+$defs:
+  count: { type: integer, minimum: 1 }
+  name:
+    type: string
+    maxLength: 100
+    pattern: '^[^./\\{}\s\x00-\x1f]([^/\\{}\x00-\x1f]*[^/\\{}\s\x00-\x1f])?$'
+    description: A name is part of a file's name, so it has no slash or brace, no dot first and no space at either end.
