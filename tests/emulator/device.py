@@ -60,6 +60,7 @@ class Emulator(Gpu):
             memory_bytes=2**30,
             shared_bytes_per_block=99 * 1024,
             l2_bytes=2**20,
+            is_card=False,
         )
         self._used_bytes = 0
 

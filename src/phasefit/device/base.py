@@ -31,6 +31,7 @@ class Properties:
     memory_bytes: int
     shared_bytes_per_block: int  # Static and dynamic together, beyond the default of 48 KiB.
     l2_bytes: int
+    is_card: bool = True  # The tests' emulator is not, and its times mean nothing.
 
 
 @dataclass(frozen=True)

@@ -42,32 +42,22 @@ class Resident:
         parts = [self._arrays[f"{side} {part}"] for side, part in self._row_parts()]
         return [*parts] if self._weights else [*parts[:2], None, *parts[2:], None]
 
-    def order(self) -> DeviceArray | None:
-        return self._arrays.get("order")
+    def numbering(self) -> list[DeviceArray | None]:
+        """The layout's `order` and `rank`."""
+        return [self._arrays.get("order"), self._arrays.get("rank")]
 
     def likely_parents(self) -> DeviceArray:
+        """For each vertex, the neighbour that a search asks first."""
         if "likely parents" not in self._arrays:
             out_offsets, _, _, in_offsets, in_neighbors, _ = self.rows()
-            parents = self._gpu.empty(self._graph.num_vertices, np.int32)
-            self._for_vertices(
-                "find_likely_parents", in_offsets, in_neighbors, out_offsets, parents
-            )
+            vertices = self._graph.num_vertices
+            parents = self._gpu.empty(vertices, np.int32)
+            kernel = self._gpu.compile(source.of_likely_parents())["find_likely_parents"]
+            arguments = vertices, in_offsets, in_neighbors, out_offsets, parents
+            self._gpu.launch(kernel, -(-vertices // _THREADS), _THREADS, *arguments)
             self._arrays["likely parents"] = parents
         return self._arrays["likely parents"]
-
-    def in_graph_order(self, values: DeviceArray, spare: DeviceArray) -> DeviceArray:
-        """Values by the graph's numbers, in the memory of `spare` if they have to move."""
-        if not self._numbering:
-            return values
-        ordered = spare.view(values.dtype)[: len(values)]
-        rank = self._arrays["rank"]
-        self._for_vertices("restore_order", rank, values, ordered, values.dtype.itemsize)
-        return ordered
 
     def _row_parts(self) -> list[tuple[str, str]]:
         parts = ("offsets", "neighbors", "weights") if self._weights else ("offsets", "neighbors")
         return [(side, part) for side in self._sides for part in parts]
-
-    def _for_vertices(self, name: str, *arguments: object) -> None:
-        kernel, vertices = self._gpu.compile(source.of_layout())[name], self._graph.num_vertices
-        self._gpu.launch(kernel, -(-vertices // _THREADS), _THREADS, vertices, *arguments)

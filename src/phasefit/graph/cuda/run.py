@@ -57,7 +57,7 @@ class Run:
 
         parents = self._resident.likely_parents() if isinstance(program, Search) else None
         self._arguments = (
-            *(vertices, edges, *self._resident.rows(), self._resident.order(), parents),
+            *(vertices, edges, *self._resident.rows(), *self._resident.numbering(), parents),
             *map(self._arrays.get, extents),
             *(gpu.upload(job.sources), len(job.sources)),
             *(job.window, job.parameter, job.tolerance, job.max_iterations),
@@ -100,13 +100,11 @@ class Run:
         for name, copy in copies.items():
             self._gpu.copy(copy, out=self._arrays[name])
 
-    def answer(self) -> DeviceArray:
-        """The finished run's values in the graph's order, still on the GPU."""
-        values = self._arrays.get("scores", self._arrays["values"])
-        return self._resident.in_graph_order(values, spare=self._arrays["edge_starts"])
-
     def result(self) -> np.ndarray:
-        values = self._gpu.download(self.answer())
+        answer = self._arrays.get("scores", self._arrays["values"])
+        if self._job.layout.rank is not None:
+            answer = self._arrays["edge_starts"].view(answer.dtype)[: len(answer)]
+        values = self._gpu.download(answer)
         if self._job.program.spreads_labels:
             return self._job.layout.rows.ids[values.astype(np.intp)]
         return values

@@ -46,8 +46,8 @@ def of_linking() -> str:
 
 
 @functools.cache
-def of_layout() -> str:
-    return read_source(_FOLDER / "layout.cu")
+def of_likely_parents() -> str:
+    return read_source(_FOLDER / "likely_parents.cu")
 
 
 @functools.cache

@@ -128,7 +128,6 @@ DEVICE void enter(const Job& job) {
 }
 
 DEVICE void run_phases(const Job& job) {
-  enter(job);
   while (state.running) {
     const bool solo = state.solo;
     if (solo && blockIdx.x != 0) {
@@ -147,12 +146,30 @@ DEVICE void run_phases(const Job& job) {
   }
 }
 
+// Where the layout renumbers the vertices, the answer goes to edge_starts, which is free by now.
+template <class T> DEVICE void restore_order(const Job& job, const T* answer) {
+  for_each_index(job.vertices, [&](unsigned vertex, bool valid) {
+    if (valid) reinterpret_cast<T*>(job.edge_starts)[vertex] = answer[__ldg(job.rank + vertex)];
+  });
+}
+
+DEVICE void run_job(const Job& job) {
+  enter(job);
+  run_phases(job);
+  if (state.phase != Phase::FINISHED || !job.rank) return;
+  if (KEEPS_LEVELS) {
+    restore_order(job, job.scores);
+  } else {
+    restore_order(job, job.values);
+  }
+}
+
 // The bound of 1024 threads holds the kernel to 64 registers, whatever the block's size.
 extern "C" __global__ void __launch_bounds__(1024, 1) run(
     unsigned vertices, int64_t edges,
     const int64_t* out_offsets, const int* out_neighbors, const Weight* out_weights,
     const int64_t* in_offsets, const int* in_neighbors, const Weight* in_weights,
-    const int* order, const int* likely_parents,
+    const int* order, const int* rank, const int* likely_parents,
     Control* control, Value* values, Value* totals, Value* shares, double* scores,
     int* stamps, int* queue, int* waiting, unsigned* listed, unsigned* senders, unsigned* claimed,
     Level* levels, int2* pieces, int64_t* edge_starts, int64_t* block_totals,
@@ -161,16 +178,16 @@ extern "C" __global__ void __launch_bounds__(1024, 1) run(
     const float* graph_features, const Node* nodes, const unsigned* script,
     int node_count, int root_count, int script_length,
     int64_t first_iteration, int64_t end_iteration, TraceRecord* trace) {
-  run_phases({vertices, edges,
-              {out_offsets, out_neighbors, out_weights},
-              {in_offsets, in_neighbors, in_weights},
-              order, likely_parents,
-              control, values, totals, shares, scores,
-              stamps, queue, waiting, listed, senders, claimed,
-              levels, pieces, edge_starts, block_totals,
-              sources, source_count,
-              window, parameter, tolerance, max_iterations, Method(method),
-              graph_features, nodes, script,
-              node_count, root_count, script_length,
-              first_iteration, end_iteration, trace});
+  run_job({vertices, edges,
+           {out_offsets, out_neighbors, out_weights},
+           {in_offsets, in_neighbors, in_weights},
+           order, rank, likely_parents,
+           control, values, totals, shares, scores,
+           stamps, queue, waiting, listed, senders, claimed,
+           levels, pieces, edge_starts, block_totals,
+           sources, source_count,
+           window, parameter, tolerance, max_iterations, Method(method),
+           graph_features, nodes, script,
+           node_count, root_count, script_length,
+           first_iteration, end_iteration, trace});
 }

@@ -138,7 +138,7 @@ struct Job {
   unsigned vertices;
   int64_t edges;
   Rows outgoing, incoming;
-  const int *order, *likely_parents;
+  const int *order, *rank, *likely_parents;
 
   Control* control;
   Value *values, *totals, *shares;

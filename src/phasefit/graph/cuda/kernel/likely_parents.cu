@@ -1,5 +1,3 @@
-// Work on a graph's layout, before and after runs.
-
 // For each vertex the sender with the most edges among its first few, or -1 if it has none.
 extern "C" __global__ void find_likely_parents(unsigned vertices, const int64_t* in_offsets,
                                                const int* in_neighbors, const int64_t* out_offsets,
@@ -18,16 +16,5 @@ extern "C" __global__ void find_likely_parents(unsigned vertices, const int64_t*
       }
     }
     parents[vertex] = best;
-  }
-}
-
-// ordered[i] = values[rank[i]], for elements of four or eight bytes.
-extern "C" __global__ void restore_order(unsigned vertices, const int* rank, const void* values,
-                                         void* ordered, int bytes) {
-  for (int64_t i = pf::grid_thread(); i < vertices; i += pf::grid_threads()) {
-    if (bytes == 4)
-      static_cast<uint32_t*>(ordered)[i] = static_cast<const uint32_t*>(values)[rank[i]];
-    if (bytes == 8)
-      static_cast<uint64_t*>(ordered)[i] = static_cast<const uint64_t*>(values)[rank[i]];
   }
 }

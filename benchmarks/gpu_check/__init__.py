@@ -1,0 +1,1 @@
+"""Everything that needs a GPU, in stages of under eight minutes. See docs/gpu.md."""

@@ -1,0 +1,81 @@
+"""The stages of the check, and the commands that make them up."""
+
+import importlib.util
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.gpu_check.runner import ROOT, Options, Stage, Step
+
+PYTHON = (sys.executable, "-m")
+PYTEST = (*PYTHON, "pytest", "-q", "-m", "cuda", "-p", "no:cacheprovider")
+
+_TAKES_GPU = re.compile(r"def \w+\([^)]*\bgpu\b|getfixturevalue\(\"gpu\"\)")
+_ABOUT_THE_EMULATOR = "tests/emulator"
+_SANITIZERS = ("memcheck", "racecheck", "synccheck")
+_SMALL_TESTS = {
+    "graphs": ("tests/graph/cuda/test_schedules.py", "-k", "random_switches or overrun"),
+    "reductions": ("tests/reductions",),
+}
+
+
+def intrinsics(options: Options, folder: Path) -> Iterator[Step]:
+    yield Step("emulator", (*PYTEST, _ABOUT_THE_EMULATOR), emulates=True)
+
+
+def kernels(options: Options, folder: Path) -> Iterator[Step]:
+    """A process for each file of tests, since a bad access fails all that follows it there."""
+    for path in sorted(ROOT.glob("tests/**/test_*.py")):
+        name = str(path.relative_to(ROOT))
+        if _TAKES_GPU.search(path.read_text()) and not name.startswith(_ABOUT_THE_EMULATOR):
+            yield Step(name.removeprefix("tests/"), (*PYTEST, name), limit_s=400, emulates=True)
+
+
+def sanitizer(options: Options, folder: Path) -> Iterator[Step]:
+    """A rehearsal runs the same tests bare, as the emulator makes such checks itself."""
+    program = shutil.which("compute-sanitizer")
+    skip = "" if program or options.rehearse else "compute-sanitizer is not on PATH"
+    for tool in _SANITIZERS[:1] if options.rehearse else _SANITIZERS:
+        watcher = () if options.rehearse else (program, "--tool", tool, "--error-exitcode", 9)
+        for name, tests in _SMALL_TESTS.items():
+            command = (*watcher, *PYTEST, "--exact-gpu-memory", *tests)
+            yield Step(f"{tool}-{name}", command, emulates=True, skip=skip)
+
+
+def benchmarks(options: Options, folder: Path) -> Iterator[Step]:
+    quick = ("--quick",) if options.rehearse else ()
+    for name, limit_s in (("bandwidth", 30), ("reductions", 130)):
+        command = (*PYTHON, "benchmarks.gpu_check.rates", name, *quick)
+        yield Step(name, command, limit_s, measures=True)
+    for graph, limit_s in (("kronecker-22", 150), ("grid-2000", 140)):
+        command = (*PYTHON, "benchmarks.gpu_graphs", graph, *quick)
+        yield Step(graph, command, limit_s, measures=True)
+
+
+def peers(options: Options, folder: Path) -> Iterator[Step]:
+    """Smaller graphs than above, because a peer parses the graph's text for every run."""
+    skip = "" if options.peers else "neither --gunrock nor --gswitch was given"
+    given = [f"--{name}={path}" for name, path in options.peers.items()]
+    for graph, limit_s in (("kronecker-20", 300), ("grid-1200", 150)):
+        command = (*PYTHON, "benchmarks.gpu_graphs", graph, "--sources=2", *given)
+        quick = ("--quick",) if options.rehearse else ()
+        yield Step(graph, (*command, *quick), limit_s, measures=True, skip=skip)
+
+
+def pipeline(options: Options, folder: Path) -> Iterator[Step]:
+    missing = [name for name in ("snakemake", "ruptures") if not importlib.util.find_spec(name)]
+    skip = f"this Python lacks {' and '.join(missing)}" if missing else ""
+    command = (*PYTHON, "benchmarks.gpu_check.pipeline", folder / "pipeline")
+    yield Step("device-cuda", (*command, *(("--quick",) if options.rehearse else ())), skip=skip)
+
+
+STAGES = {
+    "intrinsics": Stage(intrinsics),
+    "kernels": Stage(kernels, at_once=6),
+    "sanitizer": Stage(sanitizer, at_once=6),
+    "benchmarks": Stage(benchmarks),
+    "peers": Stage(peers),
+    "pipeline": Stage(pipeline),
+}
