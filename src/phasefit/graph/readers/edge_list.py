@@ -39,7 +39,7 @@ def read_list(source: Source, columns: Columns) -> EdgeList:
         declared = _declared_edges(text, sample[first])
         header = _header(text, sample[:first], sample[first], separator, columns)
         layout = _layout(header, sample[first:], separator, columns)
-        edges = read_edges(text, sample[first].number - 1, layout)
+        edges = read_edges(text, sample[first - 1].number if first else 0, layout)
     # Some of SNAP's files list each edge that they count in both directions.
     if len(edges) < declared:
         require_count(len(edges), declared, "edges")
@@ -122,7 +122,8 @@ def _header(
         like_an_edge = len(cells) == width and (cells is not names or any(map(_is_number, cells)))
         if like_an_edge or all(map(_is_number, words)) or _is_number(words[0]):
             raise line.error(
-                "expected an edge between two whole numbers. If this is a title, start it with #."
+                "expected an edge between two whole numbers, or one header just above the edges. "
+                "Start any other line with #."
             )
     return names if len(names) >= width and (separator != " " or len(names) == width) else None
 

@@ -4,6 +4,7 @@ One compiled pass finds the fields and converts plain integers, which nearly all
 is. Anything else is left as a span of text, for Arrow to convert if its column is wanted.
 """
 
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 COMMENT = -1  # The width of a comment line.
 _NEWLINE, _TAB, _SPACE, _QUOTE, _HASH, _MINUS, _ZERO, _NINE = b'\n\t "#-09'
 NUMBER = r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eEdD][+-]?[0-9]+)?"
-_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_UNCLEAR = "Write numbers with one kind of decimal mark, and no thousands separator."
+_SPREADSHEET_ERROR = re.compile(rb"^#(N/A|[A-Z/0]+[!?])[,;\t|]", re.MULTILINE)
 _SHOWN_CHARACTERS = 60
 _WORD = 8  # Bytes that are read at once, which may reach past the last line.
 
@@ -61,7 +64,7 @@ class Fields:
         is_text = self._is_text[fields]
         if is_text.any():  # NumPy and pandas write whole numbers as 1.0 or 1e+00.
             problem = "a vertex id must be a whole number below 2^63"
-            reals = self._convert(fields[is_text], problem)
+            reals = self._convert(fields[is_text], problem, point_may_group=not is_text.all())
             self.refuse(fields[is_text], (reals % 1 != 0) | (abs(reals) >= 2**53), problem)
             values[is_text] = reals
         if last is not None and len(values) and not 1 <= values.min() <= values.max() <= last:
@@ -74,7 +77,10 @@ class Fields:
         values = self._values[fields].astype(np.float64)
         is_text = self._is_text[fields]
         if is_text.any():
-            values[is_text] = self._convert(fields[is_text], "a weight must be a finite number")
+            # Where semicolons separate, "1.250" beside "980" is as likely a thousand as not.
+            may_group = self._separator == ";" and not is_text.all()
+            problem = "a weight must be a finite number"
+            values[is_text] = self._convert(fields[is_text], problem, may_group)
         return values
 
     def are_letter(self, fields: np.ndarray, letter: str) -> np.ndarray:
@@ -90,11 +96,17 @@ class Fields:
             text = self._block.split(b"\n", line + 1)[line].decode()
             raise line_error(self.first_line + line, text, problem)
 
+    def refuse_spreadsheet_errors(self) -> None:
+        """An edge whose first cell is #N/A or #REF! would otherwise pass for a comment."""
+        if found := _SPREADSHEET_ERROR.search(self._block):
+            line = self.first_line + self._block.count(b"\n", 0, found.start())
+            raise line_error(line, found[0].decode(), "a cell holds a spreadsheet's error")
+
     def _spans(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         packed = self._values[fields]
         return packed >> 32, packed & 0xFFFFFFFF
 
-    def _convert(self, fields: np.ndarray, problem: str) -> np.ndarray:
+    def _convert(self, fields: np.ndarray, problem: str, point_may_group: bool) -> np.ndarray:
         import pyarrow as pa
 
         # The block is viewed as alternate fields and gaps, so that nothing is copied to cut it.
@@ -106,6 +118,11 @@ class Fields:
             reals = texts.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             reals = self._respell(fields, texts, problem).cast(pa.float64()).to_numpy()
+        else:
+            if point_may_group and (grouped := _matching(texts, _THOUSANDS)).all():
+                self.refuse(
+                    fields, grouped, f"the point may mark decimals or thousands. {_UNCLEAR}"
+                )
         self.refuse(fields, ~np.isfinite(reals), problem)
         return reals
 
@@ -113,18 +130,22 @@ class Fields:
         """Numbers with decimal commas or Fortran's exponents, as Arrow reads them."""
         import pyarrow.compute as pc
 
-        def matching(pattern: str) -> np.ndarray:
-            return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
-
         texts = pc.replace_substring(texts, "−", "-")
-        self.refuse(fields, ~matching(f"^{NUMBER}$"), problem)
-        commas = matching(",")
-        unclear = "Write numbers with one kind of decimal mark, and no thousands separator."
+        self.refuse(fields, ~_matching(texts, f"^{NUMBER}$"), problem)
+        commas = _matching(texts, ",")
         if commas.any():
-            self.refuse(fields, matching(r"\."), f"other lines have decimal commas. {unclear}")
-        if self._separator != ";" and np.array_equal(commas, matching(_THOUSANDS)):
-            self.refuse(fields, commas, f"the comma may mark decimals or thousands. {unclear}")
+            self.refuse(
+                fields, _matching(texts, r"\."), f"other lines have decimal commas. {_UNCLEAR}"
+            )
+        if self._separator != ";" and np.array_equal(commas, _matching(texts, _THOUSANDS)):
+            self.refuse(fields, commas, f"the comma may mark decimals or thousands. {_UNCLEAR}")
         return pc.replace_substring_regex(pc.replace_substring(texts, ",", "."), "[dD]", "e")
+
+
+def _matching(texts: "pa.Array", pattern: str) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 def _bytes(block: bytes) -> np.ndarray:

@@ -40,6 +40,7 @@ def rows(fields: Fields, width: int, needed: int, dialect: Dialect) -> np.ndarra
     starts, widths = fields.starts, fields.widths
     if widths.min() == width == widths.max():
         return starts
+    fields.refuse_spreadsheet_errors()
     starts, widths = starts[widths > 0], widths[widths > 0]
     # Between blanks an empty cell leaves no trace, and would shift the cells after it.
     least = width if dialect.separator == " " else needed

@@ -12,7 +12,7 @@ from phasefit.graph.storage.sorting import Chunk, Stream, sort_into_rows
 class Adjacency:
     """Vertex v's edges are `neighbors[offsets[v]:offsets[v + 1]]`, and `weights` likewise.
 
-    In a graph the arrays are read-only, and a vertex's neighbours ascend without repeats.
+    The arrays are read-only, and a vertex's neighbours ascend without repeats.
     """
 
     offsets: np.ndarray  # int64
@@ -31,10 +31,12 @@ class Adjacency:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays.values())
 
-    def freeze(self) -> "Adjacency":
+    def __post_init__(self) -> None:
         for array in self.arrays.values():
             array.flags.writeable = False
-        return self
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray | None, ...]]:
+        return Adjacency, (self.offsets, self.neighbors, self.weights)
 
 
 def from_pairs(

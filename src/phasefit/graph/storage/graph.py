@@ -28,7 +28,7 @@ class Graph:
     def __init__(self, ids: np.ndarray, outgoing: Adjacency, directed: bool) -> None:
         ids.flags.writeable = False
         self.ids = ids
-        self.outgoing = outgoing.freeze()
+        self.outgoing = outgoing
         self.directed = bool(directed)
         self.cache: dict[Any, Any] = {}  # The engines' derived layouts and device copies.
 
@@ -136,7 +136,7 @@ class Graph:
 
     @cached_property
     def incoming(self) -> Adjacency:
-        return transpose(self.outgoing).freeze() if self.directed else self.outgoing
+        return transpose(self.outgoing) if self.directed else self.outgoing
 
     def index_of(self, vertex: Any) -> int:
         """The position in `ids` of one of the graph's own vertex ids."""
@@ -156,8 +156,10 @@ class Graph:
             f"Its {self.num_vertices:,} ids lie between {first} and {last}."
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"cache": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy shares the rows that exist, and starts with an empty cache."""
+        built = {name: vars(self)[name] for name in ("incoming", "num_edges") if name in vars(self)}
+        return Graph, (self.ids, self.outgoing, self.directed), built
 
     def __repr__(self) -> str:
         kind = ("directed" if self.directed else "undirected") + ", weighted" * self.weighted

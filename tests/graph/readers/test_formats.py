@@ -1,0 +1,116 @@
+import io
+import random
+
+import numpy as np
+import pytest
+from scipy import io as scipy_io
+from scipy import sparse
+
+from phasefit.errors import InputError
+from phasefit.graph import read
+from tests.graph.storage.oracle import edges_of
+
+BANNER = "%%MatrixMarket matrix coordinate"
+SAMPLES = {
+    "g.mtx": f"{BANNER} real general\n% note\n3 3 2\n2 1 0.5\n3 2 1.5\n",
+    "g.gr": "c note\np sp 3 2\na 1 2 5\na 2 3 7\n",
+    "g.graph": "% note\n4 2 1\n2 5\n1 5 4 6\n\n2 6\n",
+    "g.csv": 'source,target,weight\n1,2,0.5\n"2",3,1e3\n',
+    "g.txt": "# Nodes: 3 Edges: 2\n1\t2\n2\t3\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "sign"), [("general", 0), ("symmetric", 1), ("skew-symmetric", -1)]
+)
+def test_matrix_market_equals_what_scipy_wrote(read_text, symmetry, sign):
+    lower = np.tril(np.random.default_rng(0).normal(size=(6, 6)), -2)
+    matrix, written = lower + sign * lower.T, io.BytesIO()
+    scipy_io.mmwrite(written, sparse.coo_array(matrix), symmetry=symmetry)
+    graph = read_text(written.getvalue(), "any.name")
+    assert graph.directed == (symmetry != "symmetric")
+    assert graph.ids.tolist() == [1, 2, 3, 4, 5, 6]
+    assert np.array_equal(graph.to_scipy().toarray(), matrix)
+
+
+def test_a_symmetric_file_read_as_directed_has_both_directions(read_text):
+    graph = read_text(f"{BANNER} PATTERN Symmetric\n3 3 1\n2 1\n", "g.mtx", directed=True)
+    assert (graph.directed, graph.num_edges, list(edges_of(graph))) == (True, 2, [(1, 2), (2, 1)])
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "vertices", "edges"),
+    [
+        ("g.mtx", "4 4 1\n2 1\n", 4, {(2, 1): None}),
+        ("g.mtx", f"{BANNER} real general\n2 2 0\n", 2, {}),
+        ("g.mtx", f"{BANNER} real general\n2 2 1\n1 2 1.5D+01\n", 2, {(1, 2): 15}),
+        ("g.gr", "p sp 4 2\nc note\na 1 2 0\nA 1 2 3\n", 4, {(1, 2): 0}),
+        ("g.gr", "a 0 7 5\n", 2, {(0, 7): 5}),
+        ("g.gr", "p sp 2 0\n", 2, {}),
+        ("g.dimacs", "p edge 3 1\ne 1 2\n", 3, {(1, 2): None, (2, 1): None}),
+        ("g.graph", "4 1\n\n% note\n3\n2\n", 4, {(2, 3): None, (3, 2): None}),
+        ("g.graph", "2 1 111 2\n9 8 7 2 5\n9 8 7 1 5\n\n\n", 2, {(1, 2): 5, (2, 1): 5}),
+        ("G.GRAPH", "2 1 10\n9 2\n9 1", 2, {(1, 2): None, (2, 1): None}),
+    ],
+)
+def test_declared_vertices_and_edges_are_kept(read_text, name, contents, vertices, edges):
+    graph = read_text(contents, name)
+    assert (graph.num_vertices, edges_of(graph)) == (vertices, edges)
+
+
+def test_graphalytics_takes_its_vertices_and_direction_from_beside_it(tmp_path):
+    (tmp_path / "g.e").write_text("1 5 0.5\n")
+    with pytest.warns(UserWarning, match="no .v file"):
+        assert read(tmp_path / "g.e").ids.tolist() == [1, 5]
+    (tmp_path / "g.v").write_text("9\n1\n5\n")
+    (tmp_path / "g.properties").write_text("graph.g.directed = false\n")
+    for name in ("g.e", "g.v"):
+        graph = read(tmp_path / name)
+        assert (graph.ids.tolist(), edges_of(graph)) == ([1, 5, 9], {(1, 5): 0.5, (5, 1): 0.5})
+    (tmp_path / "g.v").write_text("1\n9\n")
+    with pytest.raises(InputError, match="vertex 5"):
+        read(tmp_path / "g.e")
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("g.mtx", "2 2 1\n0 1\n", "line 2 .*counts vertices from 1"),
+        ("g.mtx", "2 2 2\n1 2\n", "declares 2 entries.*cut short"),
+        ("g.mtx", "2 3 1\n1 2\n", "must be square"),
+        ("g.mtx", "1 2\n2 3\n", "rows, columns and entries"),
+        ("g.mtx", f"{BANNER} real general\n2 2 1\n1 2\n", "line 3 .*expected 3 columns"),
+        ("g.mtx", f"{BANNER} complex general\n2 2 1\n1 2 1 1\n", "real, integer or pattern"),
+        ("g.mtx", "9000000000000 9000000000000 1\n1 2\n", "GiB of memory"),
+        ("g.gr", "p sp 2 99999999999999\na 1 2 3\n", "GiB of memory"),
+        ("g.gr", "p sp 2 1\na 1 3 3\n", "line 2 .*range of 1 to 2"),
+        ("g.gr", "p sp 2 2\na 1 2 3\nv 1 2 3\n", "line 3 .*starts with 'a'"),
+        ("g.graph", "99999999999999 1\n", "GiB of memory"),
+        ("g.graph", "3 2\n2\n1 3\n", "cut short"),
+        ("g.graph", "2 1\n\n2\n1\n", "more vertex lines"),
+        ("g.graph", "3 1\n3\n2\n", "only one of its ends"),
+        ("g.graph", "2 1 1\n2\n1\n", "line 2 .*weights"),
+        ("g.v", "1\n", ".e file"),
+    ],
+)
+def test_a_file_at_odds_with_its_format_is_refused(read_text, name, contents, message):
+    with pytest.raises(InputError, match=message):
+        read_text(contents, name)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_mutated_files_give_a_sound_graph_or_a_clear_error(read_text, name):
+    draw, outcomes = random.Random(name), set()
+    pieces = [*'0129-+.,;|e#%" \t\n\r\0é²', "", "9" * 19, "1e999", "\n\n"]
+    for _ in range(300):
+        characters = list(SAMPLES[name])
+        for _ in range(draw.randint(1, 4)):
+            characters[draw.randrange(len(characters))] = draw.choice(pieces)
+        try:
+            graph = read_text("".join(characters), name)
+        except InputError:
+            outcomes.add("refused")
+        else:
+            graph.to_scipy().check_format(full_check=True)
+            outcomes.add("read")
+    assert outcomes == {"read", "refused"}
