@@ -25,7 +25,7 @@ def bandwidth(quick: bool) -> Iterator[Row]:
 
 
 def reductions(quick: bool) -> Iterator[Row]:
-    from benchmarks.gpu_reductions import gpu_rows
+    from benchmarks.mining import gpu_rows
 
     return gpu_rows(quick)
 

@@ -25,6 +25,11 @@ class Options(NamedTuple):
     only: str
     peers: Mapping[str, Path]
 
+    @property
+    def size(self) -> tuple[str, ...]:
+        """The flag that asks a command for toy sizes, in a rehearsal."""
+        return ("--quick",) if self.rehearse else ()
+
 
 @dataclass(frozen=True)
 class Step:

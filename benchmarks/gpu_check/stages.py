@@ -45,12 +45,11 @@ def sanitizer(options: Options, folder: Path) -> Iterator[Step]:
 
 
 def benchmarks(options: Options, folder: Path) -> Iterator[Step]:
-    quick = ("--quick",) if options.rehearse else ()
     for name, limit_s in (("bandwidth", 30), ("reductions", 130)):
-        command = (*PYTHON, "benchmarks.gpu_check.rates", name, *quick)
+        command = (*PYTHON, "benchmarks.gpu_check.rates", name, *options.size)
         yield Step(name, command, limit_s, measures=True)
     for graph, limit_s in (("kronecker-22", 150), ("grid-2000", 140)):
-        command = (*PYTHON, "benchmarks.gpu_graphs", graph, *quick)
+        command = (*PYTHON, "benchmarks.gpu_graphs", graph, *options.size)
         yield Step(graph, command, limit_s, measures=True)
 
 
@@ -60,15 +59,21 @@ def peers(options: Options, folder: Path) -> Iterator[Step]:
     given = [f"--{name}={path}" for name, path in options.peers.items()]
     for graph, limit_s in (("kronecker-20", 300), ("grid-1200", 150)):
         command = (*PYTHON, "benchmarks.gpu_graphs", graph, "--sources=2", *given)
-        quick = ("--quick",) if options.rehearse else ()
-        yield Step(graph, (*command, *quick), limit_s, measures=True, skip=skip)
+        yield Step(graph, (*command, *options.size), limit_s, measures=True, skip=skip)
+
+
+def training(options: Options, folder: Path) -> Iterator[Step]:
+    for name, limit_s in (("large", 170), ("corpus", 220), ("model", 60)):
+        command = (*PYTHON, "benchmarks.gpu_check.training", name, folder / "sweeps")
+        skip = "emulated times train nothing" if options.rehearse and name == "model" else ""
+        yield Step(name, (*command, *options.size), limit_s, skip=skip)
 
 
 def pipeline(options: Options, folder: Path) -> Iterator[Step]:
     missing = [name for name in ("snakemake", "ruptures") if not importlib.util.find_spec(name)]
     skip = f"this Python lacks {' and '.join(missing)}" if missing else ""
     command = (*PYTHON, "benchmarks.gpu_check.pipeline", folder / "pipeline")
-    yield Step("device-cuda", (*command, *(("--quick",) if options.rehearse else ())), skip=skip)
+    yield Step("device-cuda", (*command, *options.size), skip=skip)
 
 
 STAGES = {
@@ -77,5 +82,6 @@ STAGES = {
     "sanitizer": Stage(sanitizer, at_once=6),
     "benchmarks": Stage(benchmarks),
     "peers": Stage(peers),
+    "training": Stage(training),
     "pipeline": Stage(pipeline),
 }

@@ -102,6 +102,7 @@ class Gpu(ABC):
         self.counts["uploads"] += 1
         if out.size:
             self._copy(out.address, values.ctypes.data, out.nbytes)
+            self.synchronize()  # Until then, `values` must neither change nor be freed.
         return out
 
     def download(self, array: DeviceArray) -> np.ndarray:
@@ -218,7 +219,7 @@ class Gpu(ABC):
 
     @abstractmethod
     def _copy(self, target: int, source: int, nbytes: int) -> None:
-        """Either address may be the host's. A host source may be changed on return."""
+        """Queue a copy. Either address may be the host's."""
 
     @abstractmethod
     def _set_bytes(self, address: int, byte: int, nbytes: int) -> None: ...

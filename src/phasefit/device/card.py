@@ -68,7 +68,6 @@ class Card(Gpu):
 
     def _copy(self, target: int, source: int, nbytes: int) -> None:
         runtime = self._cuda.runtime
-        # From pageable memory, which NumPy's is, this returns once the source has been read.
         with self._reporting("the GPU failed"):
             runtime.memcpyAsync(target, source, nbytes, runtime.memcpyDefault, self._stream())
 
