@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 
-from phasefit.reserve.packing import Budget, Curve, Forecast, Node, Queue, guard
+from phasefit.reserve.packing import Budget, Curve, Forecast, Node, Queue, Tracker, guard
 from phasefit.snakemake.jobs import MB, Amounts, JobKey, Task
 from phasefit.snakemake.machine import allocated_memory_bytes, free_memory_bytes, own_memory_bytes
-from phasefit.snakemake.running import REACTION_S, Running
+from phasefit.snakemake.running import Running
 from phasefit.snakemake.session import Session
 from phasefit.snakemake.sizing import Sizing
 
-_TICK_S = 0.025
+_TICK_S, _SLOWEST_TICK_S = 0.025, 0.25
 # Watching may take this share of a core, however many jobs there are.
 _DUTY = 0.05
 _LOOK_FOR_ROOM_EVERY_S = 0.1
@@ -40,8 +40,9 @@ class Dispatcher:
         self._waiting: dict[Hashable, Running] = {}
         self._running: dict[Hashable, Running] = {}  # Oldest first.
         self._requeued: dict[tuple[JobKey, ...], Forecast] = {}
-        self._forecasts: dict[Sizing, Forecast] = {}
+        self._forecasts: dict[Hashable, Forecast] = {}
         self._spare: Counter[str] = Counter()
+        self._pause_s = _TICK_S
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="phasefit", daemon=True)
@@ -63,7 +64,7 @@ class Dispatcher:
                 task = job.task
                 self._waiting[task.handle] = job
                 self._queue.add(
-                    task.handle, job.forecast, task.priority, task.temporary_input_bytes
+                    task.handle, job.tracker.forecast, task.priority, task.temporary_input_bytes
                 )
             self._spare = Counter(spare)
             selected = []
@@ -86,7 +87,9 @@ class Dispatcher:
             job.resume()
         if not (failed and job.is_requeued):
             return False
-        self._requeued[job.task.members] = job.forecast.after_requeue(job.peak_bytes)
+        self._requeued[job.task.members] = job.tracker.forecast.after_requeue(
+            job.tracker.peak_bytes
+        )
         for key in self._session.members(job.task):
             self._session.record_kill(key, "preempted")
         return True
@@ -99,35 +102,44 @@ class Dispatcher:
     def _prepare(self, task: Task) -> Running:
         sizings = list(self._session.members(task).values())
         unseen = sum(sizing.rule.shadowed for sizing in sizings) * self._session.snakemake_mb * MB
-        if task.members in self._requeued:
-            return Running(task, self._requeued[task.members], None, unseen)
-        alone = sizings[0] if len(task.members) == 1 and sizings else None
-        if alone is None or alone.reservation is None or not alone.reservation.runs:
-            asked = Amounts.of(task.resources)
-            counted = self._enforced or any("mem_mb" in sizing.estimated for sizing in sizings)
-            flat = Curve.flat((asked.mem_mb or 0) * MB * counted)
-            timed = any(sizing.rule.timed for sizing in sizings)
-            return Running(task, Forecast(flat, asked.threads, timed=timed), None, unseen)
-        phased = "mem_mb" in alone.estimated
-        if alone not in self._forecasts:
-            self._forecasts[alone] = self._forecast(alone, phased, unseen)
-        return Running(task, self._forecasts[alone], alone.reservation if phased else None, unseen)
+        return Running(task, self._tracker(task, sizings, unseen), unseen)
 
-    def _forecast(self, sizing: Sizing, phased: bool, unseen: float) -> Forecast:
-        reservation = sizing.reservation
-        assert reservation is not None
-        forecast = Forecast.of(reservation, sizing.fitted.threads, sizing.rule.timed)
-        if phased:
-            return forecast.following(reservation.phased, unseen)
-        pinned_bytes = (sizing.fitted.mem_mb or 0) * MB * self._enforced
-        return replace(forecast, memory=Curve.flat(pinned_bytes))
+    def _tracker(self, task: Task, sizings: list[Sizing], unseen: float) -> Tracker:
+        if task.members in self._requeued:
+            return Tracker(self._requeued[task.members])
+        asked = Amounts.of(task.resources)
+        fitted = any("mem_mb" in sizing.estimated for sizing in sizings)
+        flat = Curve.flat((asked.mem_mb or 0) * MB * (self._enforced or fitted) + unseen * fitted)
+        timed = any(sizing.rule.timed for sizing in sizings)
+        if (
+            len(task.members) > 1
+            or not sizings
+            or not (fit := sizings[0].reservation)
+            or not fit.runs
+        ):
+            alike = (flat.peak, asked.threads, timed)
+            return Tracker(self._shared(alike, lambda: Forecast(flat, asked.threads, timed=timed)))
+
+        def from_history() -> Forecast:
+            forecast = Forecast.of(fit, asked.threads, timed)
+            return (
+                forecast.following(fit.phased, unseen) if fitted else replace(forecast, memory=flat)
+            )
+
+        return Tracker(self._shared(sizings[0], from_history), fit if fitted else None, unseen)
+
+    def _shared(self, kind: Hashable, make: Callable[[], Forecast]) -> Forecast:
+        """Like jobs share one forecast, which the queue then tries only once."""
+        if kind not in self._forecasts:
+            self._forecasts[kind] = make()
+        return self._forecasts[kind]
 
     def _next_start(self) -> Hashable | None:
         jobs = self._running.values()
         if any(job.is_held or job.is_requeued for job in jobs):
             return None
         found = self._queue.next_start(
-            [Node(self._budget, [job.demand for job in jobs])], self._spared
+            [Node(self._budget, [job.tracker.demand for job in jobs])], self._spared
         )
         return found and found[0]
 
@@ -137,9 +149,8 @@ class Dispatcher:
 
     def _watch(self) -> None:
         last = looked = time.monotonic()
-        pause_s = _TICK_S
         try:
-            while not self._closed.wait(pause_s):
+            while not self._closed.wait(self._pause_s):
                 began = time.thread_time()
                 with self._lock:
                     now = time.monotonic()
@@ -153,7 +164,9 @@ class Dispatcher:
                         if self._next_start() is not None:
                             self._wake()
                 tick_s = _TICK_S if self._enforced else _LOOK_FOR_ROOM_EVERY_S
-                pause_s = max(tick_s, min((time.thread_time() - began) / _DUTY, REACTION_S / 2))
+                self._pause_s = max(
+                    tick_s, min((time.thread_time() - began) / _DUTY, _SLOWEST_TICK_S)
+                )
         finally:
             with self._lock:
                 for job in self._running.values():
@@ -161,7 +174,9 @@ class Dispatcher:
 
     def _guard(self, jobs: list[Running]) -> None:
         beyond = {index for index, job in enumerate(jobs) if not job.can_be_held}
-        verdict = guard([job.demand for job in jobs], self._budget.mem_bytes, REACTION_S, beyond)
+        verdict = guard(
+            [job.tracker.demand for job in jobs], self._budget.mem_bytes, 2 * self._pause_s, beyond
+        )
         for index, job in enumerate(jobs):
             if index == verdict.requeue:
                 job.requeue()
@@ -170,7 +185,7 @@ class Dispatcher:
                 job.resume()
             elif not job.is_held:
                 job.hold()
-                if not job.usage.held_s:
+                if not job.tracker.usage.held_s:
                     self._session.say(f"holding {_name(job)} back until there is memory for it")
 
 

@@ -1,6 +1,6 @@
 """Shares a node's memory and cores among jobs by their phases. No clock and no process is here.
 
-`Forecast` turns a job's history and its usage so far into a `Demand`, `Queue` starts the jobs whose
+`Tracker` turns a job's `Forecast` and its usage so far into a `Demand`, `Queue` starts those whose
 demand fits at every moment ahead, and `guard` steps in when a forecast fails. The live scheduler
 in `phasefit.snakemake` and the replay of recorded traces both drive these three.
 """
@@ -9,6 +9,7 @@ from phasefit.reserve.packing.admission import THREADS_PER_CORE, Budget, Node, Q
 from phasefit.reserve.packing.curves import Curve
 from phasefit.reserve.packing.forecast import Demand, Forecast, Usage
 from phasefit.reserve.packing.guarding import Verdict, guard
+from phasefit.reserve.packing.tracking import Tracker
 
 __all__ = [
     "THREADS_PER_CORE",
@@ -18,6 +19,7 @@ __all__ = [
     "Forecast",
     "Node",
     "Queue",
+    "Tracker",
     "Usage",
     "Verdict",
     "guard",

@@ -36,6 +36,10 @@ class Curve:
     def at(self, times_s: ArrayLike) -> NDArray[np.float64]:
         return self.levels[self.starts_s.searchsorted(times_s, "right") - 1]
 
+    def area(self) -> float:
+        """Up to the last step, which is 0 in a curve that ends."""
+        return float(np.diff(self.starts_s) @ self.levels[:-1])
+
     def peak_within(self, span_s: float) -> float:
         return float(self.levels[: self.starts_s.searchsorted(span_s, "right")].max())
 

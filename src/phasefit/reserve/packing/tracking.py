@@ -1,0 +1,59 @@
+"""Follows one running job, and replans its memory when what it does gives a reason to."""
+
+from collections.abc import Callable
+
+from numpy.typing import ArrayLike
+
+from phasefit.reserve.fits import Reservation
+from phasefit.reserve.packing.forecast import Forecast, Usage
+
+# A new plan takes milliseconds: it is made when memory has moved, or the job has aged, by this.
+_MOVED, _AGED = 1.25, 1.1
+_SOONEST_S = 0.1
+# Held back for longer than this share of its age, a job no longer lines up with its history.
+_HELD_SHARE = 0.1
+
+
+class Tracker:
+    """Without a `reservation` the forecast stays. `extra_bytes` come on top of every plan."""
+
+    def __init__(
+        self, forecast: Forecast, reservation: Reservation | None = None, extra_bytes: float = 0.0
+    ) -> None:
+        self.forecast = forecast
+        self.demand = forecast.at_start
+        self.usage = Usage()
+        self.peak_bytes = 0.0
+        self._reservation, self._extra_bytes = reservation, extra_bytes
+        self._planned_at = Usage()
+        self._has_strayed = False
+
+    def update(self, usage: Usage, so_far: Callable[[], tuple[ArrayLike, ArrayLike]]) -> None:
+        """`so_far` gives the job's memory series, as `MemoryModel.plan` takes it."""
+        self.usage = usage
+        self.peak_bytes = max(self.peak_bytes, usage.mem_bytes)
+        self.demand = self.forecast.ahead(usage)
+        if self._reservation is None or not self.peak_bytes or not self._is_due():
+            return
+        self._planned_at = usage
+        forecast = self.forecast.following(self._reservation.replan(*so_far()), self._extra_bytes)
+        demand = forecast.ahead(usage)
+        # While a job keeps to its plan, another one is of use only if it frees memory.
+        if self._has_strayed or demand.memory.area() < self.demand.memory.area():
+            self.forecast, self.demand = forecast, demand
+
+    def _is_due(self) -> bool:
+        now, then = self.usage, self._planned_at
+        if now.held_s > _HELD_SHARE * now.age_s or now.age_s < then.age_s + _SOONEST_S:
+            return False
+        if not self._has_strayed and self._strays():
+            self._has_strayed = True
+            return True
+        low, high = sorted((now.mem_bytes, then.mem_bytes))
+        return high > _MOVED * low or now.age_s > _AGED * then.age_s + _SOONEST_S
+
+    def _strays(self) -> bool:
+        """It is above its plan, or a peak's time has passed without the peak, which may be late."""
+        plan, age_s = self.forecast.memory, self.usage.age_s
+        level, passed = float(plan.at(age_s)), plan.peak_within(age_s)
+        return self.usage.mem_bytes > level or passed > _MOVED * max(level, self.peak_bytes)
