@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from phasefit import memory
+from phasefit.device.cpu import jit
+from phasefit.graph.schedule import features
 from phasefit.graph.storage import Adjacency, Graph
 
-# "blocked" orders by degree within blocks of this many vertices. Neighbours stay close, and
-# loops over edges get runs of equal length, which branch predictors and warps both like.
-_BLOCK = 2048
+_PATCH, _BLOCK = 256, 2048  # Vertices.
 
 
 @dataclass(eq=False)
@@ -66,12 +66,58 @@ def _symmetric(graph: Graph) -> Layout:
     return Layout(Graph(graph.ids, _adjacency(edges + edges.T, weighted=False), False))
 
 
+def _by_degree(graph: Graph) -> np.ndarray:
+    """Hubs first: most edges then end in a few cache lines, and pull tries the likeliest first."""
+    return np.argsort(-graph.outgoing.degrees, kind="stable")
+
+
+def _clustered(graph: Graph) -> np.ndarray:
+    """Patch by patch. A frontier that crosses a mesh, in any direction, then touches few pages."""
+    return _grow_patches(graph.outgoing.offsets, graph.outgoing.neighbors, _PATCH)
+
+
+@jit(nogil=True)
+def _grow_patches(offsets: np.ndarray, neighbors: np.ndarray, size: int) -> np.ndarray:
+    """Each patch grows breadth first from a vertex that an earlier one had no room for."""
+    vertices = len(offsets) - 1
+    order, seeds = np.empty(vertices, np.int32), np.empty(vertices, np.int32)
+    placed, seeded = np.zeros(vertices, np.bool_), np.zeros(vertices, np.bool_)
+    count = seed_count = next_seed = next_vertex = 0
+    while count < vertices:
+        if next_seed < seed_count:
+            seed, next_seed = seeds[next_seed], next_seed + 1
+        else:
+            seed, next_vertex = next_vertex, next_vertex + 1
+        if placed[seed]:
+            continue
+        order[count], placed[seed] = seed, True
+        position, full, count = count, count + size, count + 1
+        while position < count:
+            for edge in range(offsets[order[position]], offsets[order[position] + 1]):
+                neighbor = neighbors[edge]
+                if not placed[neighbor] and count < full:
+                    order[count], placed[neighbor] = neighbor, True
+                    count += 1
+                elif not (placed[neighbor] or seeded[neighbor]):
+                    seeds[seed_count], seeded[neighbor] = neighbor, True
+                    seed_count += 1
+            position += 1
+    return order
+
+
+def _blocked(graph: Graph) -> np.ndarray:
+    """By degree within blocks of close vertices. Runs of equal rows suit predictors and warps."""
+    vertices = np.arange(graph.num_vertices)
+    order = _clustered(graph) if features.locality(graph) < features.LOCAL else vertices
+    return order[np.lexsort((-graph.incoming.degrees[order], vertices // _BLOCK))]
+
+
+_ORDERS = {"degree": _by_degree, "clustered": _clustered, "blocked": _blocked}
+
+
 def _renumbered(graph: Graph, name: str) -> Layout:
     vertices = np.arange(graph.num_vertices, dtype=np.int32)
-    if name == "degree":
-        order = np.argsort(-graph.outgoing.degrees, kind="stable")
-    else:
-        order = np.lexsort((-graph.incoming.degrees, vertices // _BLOCK))
+    order = _ORDERS[name](graph)
     rank = np.empty_like(vertices)
     rank[order] = vertices
     edges = _matrix(graph.outgoing, graph.outgoing.weights)[order]

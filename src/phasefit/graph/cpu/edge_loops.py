@@ -14,17 +14,18 @@ from phasefit.graph.cpu.machine import (
     compare_and_swap,
     frozen,
     load_acquire,
-    prefetch,
     select,
+    shifted,
     typed,
 )
-from phasefit.graph.cpu.queues import BATCH
+from phasefit.graph.cpu.queues import BATCH, FITS_IN_CACHE
 from phasefit.graph.cpu.records import Lane, Pointer, Rows, State
-from phasefit.graph.cpu.rows import span, weight
+from phasefit.graph.cpu.rows import prefetch_edges, span, weight, weight_group
 
 _GROUP = 4
 _HALF_BATCH = BATCH // 2
-_LOOK_AHEAD = 8
+_SHORT_ROW = 32
+_LOOK_AHEAD = 12
 
 
 def updater(combine: Compiled) -> Compiled:
@@ -44,6 +45,11 @@ def updater(combine: Compiled) -> Compiled:
     return update
 
 
+@inline
+def copy_group(target: Pointer, source: Pointer) -> None:
+    target[0], target[1], target[2], target[3] = source[0], source[1], source[2], source[3]
+
+
 def pusher(
     value_type: Any,
     value_of: Compiled,
@@ -61,39 +67,59 @@ def pusher(
     """
 
     @routine
-    def push(state: State, lane: Lane, begin: int, end: int) -> None:
+    def sift(state: State, lane: Lane, staged: int) -> None:
+        fixed, kept = frozen(state), 0
+        targets, messages = lane.targets, typed(lane.messages, value_type)
+        for i in range(staged):
+            targets[kept], messages[kept] = target, message = targets[i], messages[i]
+            kept += matters(fixed, target, message)
+        deliver(state, lane, kept)
+
+    @routine
+    def push_long_row(state: State, lane: Lane, vertex: int, staged: int) -> int:
         fixed = frozen(state)
         rows = fixed.incoming if backward else fixed.outgoing
+        targets, messages = lane.targets, typed(lane.messages, value_type)
+        value = value_of(fixed, vertex)
+        first, last = span(rows, vertex)
+        for batch in range(first, last, _HALF_BATCH):
+            if staged >= _HALF_BATCH:
+                sift(state, lane, staged)
+                staged = 0
+            for edge in range(batch, min(batch + _HALF_BATCH, last)):
+                targets[staged] = target = rows.neighbors[edge]
+                messages[staged] = message = emit(value, weight(rows, edge))
+                staged += matters(fixed, target, message)
+        return staged
+
+    @routine
+    def push(state: State, lane: Lane, begin: int, end: int) -> None:
+        fixed, staged = frozen(state), int64(0)
+        rows = fixed.incoming if backward else fixed.outgoing
         vertices, targets, messages = lane.vertices, lane.targets, typed(lane.messages, value_type)
-        position, edge, last = begin, int64(0), int64(0)
-        value = value_type(0)
-        while position < end or edge < last:
-            staged = 0
-            while staged < _HALF_BATCH:
-                if edge >= last:
-                    if position == end:
+        fetched = fixed.active_vertices < FITS_IN_CACHE and not backward
+        fetch_until = end - _LOOK_AHEAD if listed and not fetched else 0
+        for position in range(begin, end):
+            vertex = int64(vertices[position]) if listed else position
+            if position < fetch_until:
+                prefetch_edges(rows, span(rows, vertices[position + _LOOK_AHEAD])[0])
+            first, last = span(rows, vertex)
+            if last - first > _SHORT_ROW or first + _SHORT_ROW + _GROUP > fixed.edges:
+                staged = push_long_row(state, lane, vertex, staged)
+            else:
+                value = value_of(fixed, vertex)
+                while True:
+                    copy_group(shifted(targets, staged), shifted(rows.neighbors, first))
+                    for step, each in enumerate(weight_group(rows, first)):
+                        messages[staged + step] = emit(value, each)
+                    staged += min(last - first, _GROUP)
+                    first += _GROUP
+                    if first >= last:
                         break
-                    vertex = int64(vertices[position]) if listed else position
-                    if listed and position + _LOOK_AHEAD < end:
-                        prefetch(rows.neighbors, span(rows, vertices[position + _LOOK_AHEAD])[0])
-                    position += 1
-                    value = value_of(fixed, vertex)
-                    edge, last = span(rows, vertex)
-                if last - edge > _GROUP:
-                    stop = min(last, edge + _HALF_BATCH)
-                    for index in range(edge, stop):
-                        targets[staged] = target = rows.neighbors[index]
-                        messages[staged] = message = emit(value, weight(rows, index))
-                        staged += matters(fixed, target, message)
-                    edge = stop
-                elif edge < last:
-                    for step in range(_GROUP):
-                        index = min(edge + step, last - 1)
-                        targets[staged] = target = rows.neighbors[index]
-                        messages[staged] = message = emit(value, weight(rows, index))
-                        staged += (edge + step < last) & matters(fixed, target, message)
-                    edge = last
-            deliver(state, lane, staged)
+            if staged >= _HALF_BATCH:
+                sift(state, lane, staged)
+                staged = int64(0)
+        sift(state, lane, staged)
 
     return push
 

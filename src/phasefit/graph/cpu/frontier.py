@@ -6,8 +6,17 @@ from phasefit.graph.cpu.machine import count_bits, fetch_or, lowest_bit, shifted
 from phasefit.graph.cpu.queues import open_at
 from phasefit.graph.cpu.records import Lane, Pointer, State
 from phasefit.graph.cpu.rows import clear, span
-from phasefit.graph.cpu.sweeps import over_bits, over_list, over_range, sweep_evenly, sweep_vertices
+from phasefit.graph.cpu.sweeps import (
+    over_bits,
+    over_list,
+    over_range,
+    sweep_alone,
+    sweep_evenly,
+    sweep_vertices,
+)
 from phasefit.graph.cpu.team import lane_at
+
+_WORTH_CONTENTION = 2_000_000
 
 
 @routine
@@ -56,7 +65,11 @@ def over_queued(state: State, begin: int, end: int) -> None:
 def mark_queued(state: State, bits: Pointer, begin: int, end: int) -> None:
     state.target = bits
     over_queued(state, begin, end)
-    sweep_evenly(state, state.mark)
+    # Scattered atomics on a small bitmap make threads trade its cache lines back and forth.
+    if (end - begin) * state.lane_count < _WORTH_CONTENTION:
+        sweep_alone(state, state.mark)
+    else:
+        sweep_evenly(state, state.mark)
 
 
 @inline

@@ -2,13 +2,15 @@
 
 from phasefit.graph.cpu.choices import BY_BITMAP, BY_CLAIM
 from phasefit.graph.cpu.compiling import inline, routine
-from phasefit.graph.cpu.machine import exchange, fetch_add, fetch_or, field, frozen
+from phasefit.graph.cpu.machine import exchange, fetch_add, fetch_or, field, frozen, select
 from phasefit.graph.cpu.records import Buffer, Lane, Queue, State
-from phasefit.graph.cpu.rows import span
+from phasefit.graph.cpu.rows import prefetch_edges, span
 
 # A kernel may add up to BATCH vertices to a buffer between two calls of `accept` or `defer`.
 BATCH = 1024
 BUFFER_SIZE = 4 * BATCH
+# The rows of a frontier smaller than this are fetched as it is found, a whole iteration ahead.
+FITS_IN_CACHE = 4096
 
 
 @inline
@@ -43,8 +45,10 @@ def accept(state: State, lane: Lane, count: int) -> None:
     """The lane's buffer of the next frontier now holds `count` vertices."""
     rows, found = frozen(state.outgoing), lane.found.items
     edges, largest = lane.found_edges, lane.found_degree_max
+    near = state.active_vertices < FITS_IN_CACHE
     for i in range(lane.found.count, count):
         first, last = span(rows, found[i])
+        prefetch_edges(rows, select(near, first, 0))
         edges += last - first
         largest = max(largest, last - first)
     lane.found.count, lane.found_edges, lane.found_degree_max = count, edges, largest

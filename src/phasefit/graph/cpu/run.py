@@ -127,7 +127,7 @@ class CpuRun:
 
     def _new_workspace(self, lanes: int) -> Workspace:
         layout, program = self._job.layout, self._job.program
-        space = Workspace(layout, _ARRAYS[self._kind], lanes)
+        space = Workspace(layout, _ARRAYS[self._kind], lanes, _reads_weights(program))
         in_place = layout.rank is None and not program.spreads_labels
         for name, routine in _routines(program, self._kind).items():
             if not (name.startswith(_DIRECTIONS) or (name == "collect" and in_place)):
@@ -170,6 +170,11 @@ def _kind(program: Program, method: str) -> ModuleType:
 @functools.cache
 def _routines(program: Program, kind: ModuleType) -> dict[str, Compiled]:
     return _SHARED | {"begin": kind.begin, "step": kind.step} | kind.kernels(program)
+
+
+def _reads_weights(program: Program) -> bool:
+    """Whether they are worth fetching ahead, and can matter."""
+    return isinstance(program, Relaxation) and not program.labels
 
 
 @functools.cache

@@ -90,6 +90,11 @@ def sweep_evenly(state: State, kernel: int) -> None:
 
 
 @inline
+def sweep_alone(state: State, kernel: int) -> None:
+    _sweep(state, kernel, STATIC, False)
+
+
+@inline
 def sweep_vertices(state: State, kernel: int) -> None:
     over_range(state, state.vertices)
     sweep_evenly(state, kernel)

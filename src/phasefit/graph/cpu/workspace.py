@@ -39,7 +39,9 @@ def address_of(array: np.ndarray) -> int:
 class Workspace:
     """A state record that points to the graph, to its lanes and to the `needed` arrays."""
 
-    def __init__(self, layout: Layout, needed: Iterable[str], lane_count: int) -> None:
+    def __init__(
+        self, layout: Layout, needed: Iterable[str], lane_count: int, weighted: bool
+    ) -> None:
         rows = layout.rows
         words = rows.num_vertices // 64 + 1  # With room for the vertex one past the last.
         per_vertex = {"values": 8, "spare": 8, "shares": 8, "scores": 8, "marks": 4, "listed": 4}
@@ -72,7 +74,8 @@ class Workspace:
         if layout.order is not None and layout.rank is not None:
             state.renumbered = 1
             state.order, state.rank = address_of(layout.order), address_of(layout.rank)
-        _attach(state.outgoing, layout, rows.outgoing)
+        self._weighted = weighted
+        _attach(state.outgoing, layout, rows.outgoing, weighted)
         self._blank = self.arrays["state"].copy()
         self.blank = STATE.struct.from_buffer(self._blank)
 
@@ -90,7 +93,7 @@ class Workspace:
         """Only some runs read a directed graph's incoming edges, which take time to build."""
         incoming = layout.rows.incoming
         for state in (self.state, self.blank):
-            _attach(state.incoming, layout, incoming)
+            _attach(state.incoming, layout, incoming, self._weighted)
         self.set("receivers", address_of(_kept(layout, "receivers", lambda: _nonempty(incoming))))
 
 
@@ -121,12 +124,12 @@ def _kept(layout: Layout, key: object, make: Any) -> np.ndarray:
     return layout.cache["cpu", key]
 
 
-def _attach(rows: Any, layout: Layout, adjacency: Adjacency) -> None:
+def _attach(rows: Any, layout: Layout, adjacency: Adjacency, weighted: bool) -> None:
     rows.wide = layout.num_edges > NARROW_EDGES
     offset_type = np.int64 if rows.wide else np.int32
     narrowed = _kept(layout, adjacency, lambda: adjacency.offsets.astype(offset_type, copy=False))
     rows.offsets, rows.neighbors = address_of(narrowed), address_of(adjacency.neighbors)
-    if adjacency.weights is not None:
+    if weighted and adjacency.weights is not None:
         rows.weights, rows.weight_bytes = address_of(adjacency.weights), adjacency.weights.itemsize
 
 

@@ -46,6 +46,7 @@ OF_ITERATION = (
 )
 FEATURES = OF_GRAPH + OF_ITERATION
 
+LOCAL = 0.6  # A graph with more locality than this gains nothing from closer numbers.
 _CLOSE = 4096
 _SAMPLE = 4096
 
@@ -58,6 +59,14 @@ def of_graph(graph: Graph, threads: int) -> np.ndarray:
     vector = graph.cache["features"].copy()
     vector[FEATURES.index("threads")] = threads
     return vector
+
+
+def locality(graph: Graph) -> float:
+    """The share of a sample of edges whose ends have close numbers."""
+    offsets, neighbors = graph.outgoing.offsets, graph.outgoing.neighbors
+    sample = np.linspace(0, len(neighbors) - 1, min(len(neighbors), _SAMPLE)).astype(np.int64)
+    gaps = neighbors[sample] - (np.searchsorted(offsets, sample, side="right") - 1)
+    return float(np.mean(np.abs(gaps) < _CLOSE)) if len(gaps) else 1.0
 
 
 def _measure(graph: Graph) -> dict[str, float]:
@@ -73,8 +82,6 @@ def _measure(graph: Graph) -> dict[str, float]:
     edge_share = vertex_share * degrees / mean
     variance = vertex_share @ (degrees - mean) ** 2
     entropy = -edge_share @ np.log(np.maximum(degrees, 1) / edges)
-    sample = np.linspace(0, edges - 1, min(edges, _SAMPLE)).astype(np.int64)
-    gaps = neighbors[sample] - (np.searchsorted(offsets, sample, side="right") - 1)
     return basics | {
         "degree_mean": mean,
         "degree_deviation": math.sqrt(variance),
@@ -82,5 +89,5 @@ def _measure(graph: Graph) -> dict[str, float]:
         "degree_skew": 1 + variance / mean**2,
         "degree_gini": 1 - vertex_share @ (2 * np.cumsum(edge_share) - edge_share),
         "degree_entropy": entropy / math.log(max(vertices, 2)),
-        "locality": float(np.mean(np.abs(gaps) < _CLOSE)),
+        "locality": locality(graph),
     }

@@ -12,7 +12,7 @@ PER_RUN = ("method", "layout")
 
 _EVERYWHERE = {
     "method": ("propagate", "link", "sample"),
-    "layout": ("plain", "degree", "blocked"),
+    "layout": ("plain", "degree", "clustered", "blocked"),
     "direction": ("push", "pull"),
     # The form of the list to work through: in push the senders, in pull the possible receivers.
     "frontier": ("queue", "bitmap", "sorted"),
@@ -78,7 +78,7 @@ def candidates(program: Program, device: str) -> dict[str, tuple[str, ...]]:
     else:
         del offered["method"]
         if not isinstance(program, Rounds):
-            offered["layout"] = ("plain", "degree")
+            offered["layout"] = ("plain", "degree", "clustered")
     if isinstance(program, Rounds):
         del offered["frontier"], offered["duplicates"], offered["writes"]
     if isinstance(program, RoundTrip):

@@ -3,6 +3,7 @@
 import functools
 
 from phasefit.graph.programs import Program, Relaxation, Rounds, RoundTrip, Search
+from phasefit.graph.schedule.features import LOCAL
 from phasefit.graph.schedule.policy import Split, Tree
 
 
@@ -19,7 +20,9 @@ def _direction(program: Program) -> Tree:
         return pull
     if isinstance(program, Search):
         # Pull stops at a vertex's first message, but must look at every vertex not yet reached.
-        return Split("active_edge_ratio", 0.002, push, Split("edge_balance", 0.05, push, pull))
+        # It stops early only where the frontier explodes.
+        steady, exploding = (Split("edge_balance", least, push, pull) for least in (1.0, 0.05))
+        return Split("active_edge_ratio", 0.002, push, Split("growth", 4, steady, exploding))
     if isinstance(program, RoundTrip):
         # Pull needs no atomics, so it wins even with somewhat more edges to read.
         out = Split("active_edge_ratio", 0.002, push, Split("edge_balance", 0.3, push, pull))
@@ -31,15 +34,16 @@ def _on_cpu(program: Program) -> tuple[Tree, ...]:
     serial, parallel = "fusion=serial", "fusion=parallel"
     pushing = Split("active_edges", 1000, serial, parallel)
     fusion = Split("edges", 100_000, serial, Split("pull", 0.5, pushing, parallel))
-    if isinstance(program, Rounds):
-        return (fusion, "balance=dynamic")
     # A thread that keeps its own part of a regular graph's frontier finds it in its own cache.
     balance = Split("degree_skew", 1.5, "balance=static", "balance=dynamic")
-    large = Split("active_vertex_ratio", 0.02, "frontier=queue", "frontier=bitmap")
+    if isinstance(program, Rounds):
+        return (fusion, balance)
+    large = Split("active_vertices", 8000, "frontier=queue", "frontier=bitmap")
+    large = Split("active_vertex_ratio", 0.02, "frontier=queue", large)
     frontier = Split(
         "pull", 0.5, large, Split("returning", 0.5, "frontier=bitmap", "frontier=queue")
     )
-    return (fusion, balance, frontier)
+    return (fusion, balance, frontier, *["duplicates=none"] * isinstance(program, Search))
 
 
 def _on_gpu(program: Program) -> tuple[Tree, ...]:
@@ -74,6 +78,10 @@ def _for_run(program: Program) -> Tree:
     if program.spreads_labels:
         return Split("degree_mean", 6, "method=link", "method=sample")
     # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.
-    local = "layout=blocked" if isinstance(program, Rounds) else "layout=plain"
-    skewed = Split("locality", 0.3, "layout=degree", local)
-    return Split("edges", 100_000, "layout=plain", Split("degree_skew", 4, local, skewed))
+    local, mesh = (
+        ["layout=blocked"] * 2
+        if isinstance(program, Rounds)
+        else ["layout=plain", "layout=clustered"]
+    )
+    skewed = Split("locality", LOCAL, "layout=degree", local)
+    return Split("edges", 100_000, "layout=plain", Split("degree_skew", 4, mesh, skewed))

@@ -9,14 +9,17 @@ from numba import float64
 
 from phasefit.graph.cpu.choices import DIRECTION, PULL
 from phasefit.graph.cpu.compiling import Compiled, inline, routine, translated
-from phasefit.graph.cpu.edge_loops import folder, pusher, updater
+from phasefit.graph.cpu.edge_loops import pusher, updater
 from phasefit.graph.cpu.kinds import common
-from phasefit.graph.cpu.machine import frozen, typed
+from phasefit.graph.cpu.machine import frozen, prefetch, typed
 from phasefit.graph.cpu.records import Lane, State
 from phasefit.graph.cpu.rows import span
 from phasefit.graph.cpu.sweeps import over_range, sweep_edges, sweep_vertices
 from phasefit.graph.cpu.team import lane_at
 from phasefit.graph.programs import Rounds
+
+# In vertices. Shares are read out of order, and so fetched from beyond the layout's block.
+_STORES_AHEAD, _SHARES_AHEAD = 128, 4096
 
 
 @inline
@@ -55,7 +58,7 @@ def step(state: State) -> None:
 def kernels(program: Rounds) -> dict[str, Compiled]:
     code = translated(program)
     first_value, emit, next_value, value_type = code.start, code.emit, code.update, code.VALUE
-    update, identity = updater(code.combine), program.dtype.type(program.identity)
+    combine, identity = code.combine, program.dtype.type(program.identity)
 
     def round_with(value_for: Compiled) -> Compiled:
         @routine
@@ -64,6 +67,8 @@ def kernels(program: Rounds) -> dict[str, Compiled]:
             values, shares = typed(fixed.values, value_type), typed(fixed.spare, value_type)
             change = stranded = 0.0
             for vertex in range(begin, end):
+                prefetch(values, vertex + _STORES_AHEAD)
+                prefetch(shares, vertex + _STORES_AHEAD)
                 value = value_for(fixed, vertex)
                 change += abs(float64(value) - float64(values[vertex]))
                 values[vertex] = value
@@ -72,8 +77,6 @@ def kernels(program: Rounds) -> dict[str, Compiled]:
                     shares[vertex] = emit(value, float64(last - first))
                 else:
                     stranded += value
-            if end == fixed.vertices:
-                shares[end] = identity
             lane.change += change
             lane.stranded += stranded
 
@@ -83,15 +86,24 @@ def kernels(program: Rounds) -> dict[str, Compiled]:
     def share_of(state: State, vertex: int) -> Any:
         return typed(state.shares, value_type)[vertex]
 
-    fold = folder(code.combine, share_of)
-
     @inline
     def at_first(state: State, vertex: int) -> Any:
         return first_value(float64(state.vertices))
 
     @inline
     def by_pull(state: State, vertex: int) -> Any:
-        total = fold(state, state.incoming, vertex)
+        prefetch(typed(state.shares, value_type), vertex + _SHARES_AHEAD)
+        edge, last = span(state.incoming, vertex)
+        neighbors, total = state.incoming.neighbors, identity
+        while edge + 4 <= last:  # Each group is summed apart, so that additions overlap.
+            a = combine(share_of(state, neighbors[edge]), share_of(state, neighbors[edge + 1]))
+            b = combine(share_of(state, neighbors[edge + 2]), share_of(state, neighbors[edge + 3]))
+            total, edge = combine(total, combine(a, b)), edge + 4
+        if edge + 2 <= last:
+            a = combine(share_of(state, neighbors[edge]), share_of(state, neighbors[edge + 1]))
+            total, edge = combine(total, a), edge + 2
+        if edge < last:
+            total = combine(total, share_of(state, neighbors[edge]))
         return next_value(total, state.stranded, float64(state.vertices), state.parameter)
 
     @inline
@@ -105,7 +117,7 @@ def kernels(program: Rounds) -> dict[str, Compiled]:
         for vertex in range(begin, end):
             totals[vertex] = identity
 
-    deliver = common.accumulator(value_type, update)
+    deliver = common.accumulator(value_type, updater(combine))
     return {
         "start": round_with(at_first),
         "collect": common.collector(value_type),
