@@ -29,10 +29,12 @@ WORKLOADS = [sys.executable, str(Path(__file__).with_name("placement_workloads.p
 _HUGETLB = "glibc.malloc.hugetlb=1"
 _TUNED = f"{_HUGETLB}:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={256 * MIB}"
 _HPCC_FIGURE = re.compile(
-    r"^((?:PTRANS|MPIFFT|MPIRandomAccess|HPL|\w+PingPong|\w+Ring)\w*?)"
-    r"_(GBs|Gflops|Tflops|GUPs|GBytes|usec)=(\S+)$",
+    r"^((?:MPIFFT|MPIRandomAccess|HPL|\w+PingPong|\w+Ring)\w*?)"
+    r"_(Gflops|Tflops|GUPs|GBytes|usec)=(\S+)$",
     re.MULTILINE,
 )
+# PTRANS's lines for one size each give its slowest repeat so far.
+_PTRANS_FIGURE = re.compile(r"^WALL +(\d+) .* PASSED +(\S+)", re.MULTILINE)
 
 Figure = tuple[str, str, float, str]  # its name, the contender, the value and its unit
 
@@ -109,9 +111,9 @@ def hpcc(options: argparse.Namespace) -> Iterator[Figure]:
     """HPC Challenge on a 1 × 2 grid. Its input is HPL's: a value at the start of each line."""
     if options.hpcc is None:
         return
-    order = 300 if options.quick else 2000
+    order, transposed = (300, 300) if options.quick else (1000, 2000)
     hpl = ["HPL.out", 8, 1, order, 1, 80, 0, 1, 1, 2, 16.0, 1, 2, 1, 4, 1, 2, 1, 1, 1, 1, 1, 1]
-    lines = ["", "", *hpl, 2, 64, 0, 0, 1, 8, "", 0, order, 0, 80]
+    lines = ["", "", *hpl, 2, 64, 0, 0, 1, 8, "", 1, transposed, 0, 80]
     launcher = launch.on_this_node(2, "shared-memory", program=options.hpcc_mpirun)
     for contender in ("glibc", "phasefit"):
         with tempfile.TemporaryDirectory() as folder:
@@ -120,6 +122,8 @@ def hpcc(options: argparse.Namespace) -> Iterator[Figure]:
             summary = Path(folder, "hpccoutf.txt").read_text()
         if "Success=1" not in summary:
             sys.exit(f"hpcc failed its own checks under {contender}")
+        for size, value in dict(_PTRANS_FIGURE.findall(summary)).items():
+            yield f"hpcc PTRANS, order {size}", contender, float(value), "GB/s"
         for name, unit, value in _HPCC_FIGURE.findall(summary):
             yield f"hpcc {name}", contender, float(value), unit
 

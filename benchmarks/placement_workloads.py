@@ -112,7 +112,7 @@ def pieces(quick: int) -> str | None:
         for size in (64,) if quick else (8, 64, 300, 1024, 3000, 4096, 20_000, 65_536, 200_000):
             pieces = pingpong.scattered(count, size)
             messages = {name: Message(comm, pieces, method) for name, method in methods.items()}
-            for method, times in pingpong.one_way_s(comm, messages, 5).items():
+            for method, times in pingpong.one_way_s(comm, messages, 11).items():
                 rows.append((f"{count} × {size} B", method, statistics.median(times) * 1e6))
     return json.dumps(rows) if comm.rank == 0 else None
 

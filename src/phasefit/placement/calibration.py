@@ -5,10 +5,10 @@ size for separate sends, and on the total for the other two. So the sweep measur
 each pair of octaves, of piece and of total, and a message is judged by the pair that it is in.
 """
 
-import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from mpi4py import MPI
 
 from phasefit.errors import InputError
@@ -17,7 +17,8 @@ from phasefit.placement.cases import METHODS
 from phasefit.placement.messages import Message
 
 _SMALLEST_OCTAVE = 4
-_REPEATS = 5
+_HEAT_REPEATS, _FINAL_REPEATS = 3, 11
+_CLEAR_LOSS = 1.5
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,17 @@ def _fastest(ends: MPI.Intracomm, piece_octave: int, count_octave: int) -> str:
     middle_bytes = 11 * 2**piece_octave // 8
     pieces = pingpong.scattered(2**count_octave, middle_bytes)
     messages = {method: Message(ends, pieces, method) for method in METHODS}
-    times = pingpong.one_way_s(ends, messages, _REPEATS)
-    return min(METHODS, key=lambda method: statistics.median(times[method]))
+    heats = _slowness(ends, messages, _HEAT_REPEATS)
+    close = {name: messages[name] for name in METHODS if heats[name] < _CLEAR_LOSS}
+    final = _slowness(ends, close, _FINAL_REPEATS) if len(close) > 1 else heats
+    return min(final, key=final.__getitem__)
+
+
+def _slowness(ends: MPI.Intracomm, messages: dict[str, Message], repeats: int) -> dict[str, float]:
+    """Times against the best of the same repeat, which cancels drift. The same on both ranks."""
+    times = np.array(list(pingpong.one_way_s(ends, messages, repeats).values()))
+    ratios = np.median(times / times.min(axis=0), axis=1)
+    return ends.bcast(dict(zip(messages, ratios / ratios.min(), strict=True)))
 
 
 def _octave(number: int) -> int:

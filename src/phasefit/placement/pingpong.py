@@ -1,6 +1,7 @@
 """Timing messages between two ranks, and naming what carried them."""
 
 import os
+import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from phasefit.placement.messages import Message
 
 Key = TypeVar("Key")
 
-_BATCH_S = 0.001
+_BATCH_S = 0.0004
 _BTL_NAMES = {"sm": "shared memory", "vader": "shared memory", "tcp": "TCP"}
 
 
@@ -53,12 +54,13 @@ def one_way_s(
     rounds = {}
     for key, message in messages.items():
         _bounce(ends, message, 1)
-        rounds[key] = ends.bcast(max(2, round(_BATCH_S / (2 * _bounce(ends, message, 2)))))
+        rounds[key] = ends.bcast(max(1, round(_BATCH_S / (2 * _bounce(ends, message, 2)))))
     times: dict[Key, list[float]] = {key: [] for key in messages}
+    order = random.Random(0)  # Each leaves the caches in its own state, so none has a fixed place.
     for _ in range(repeats):
-        for key, message in messages.items():
-            _bounce(ends, message, 1)
-            times[key].append(_bounce(ends, message, rounds[key]))
+        for key in order.sample(list(messages), len(messages)):
+            _bounce(ends, messages[key], 1 + rounds[key] // 4)
+            times[key].append(_bounce(ends, messages[key], rounds[key]))
     return times
 
 
