@@ -134,6 +134,15 @@ template <class T> __device__ __forceinline__ T warp_running_sum(T value) {
   return value;
 }
 
+// Releases and acquires across the device. __threadfence() would be sequentially consistent too.
+__device__ __forceinline__ void fence() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+  __threadfence();
+#endif
+}
+
 // A barrier for every thread of a cooperative launch, on a word of device memory that starts at
 // zero and can be used again by the next launch.
 //
@@ -145,12 +154,12 @@ __device__ __forceinline__ void grid_barrier(unsigned* arrivals, bool patient = 
   constexpr unsigned FLIP = 1u << 31;
   __syncthreads();
   if (threadIdx.x == 0) {
-    __threadfence();
+    fence();
     const unsigned before = atomicAdd(arrivals, blockIdx.x == 0 ? FLIP - (gridDim.x - 1) : 1);
     while (((load_fresh(arrivals) ^ before) & FLIP) == 0) {
       if (patient) __nanosleep(200);
     }
-    __threadfence();
+    fence();
   }
   __syncthreads();
 }

@@ -242,5 +242,37 @@ def test_the_ptx_loads_and_combines_as_meant(gpu, program, weight, atomic):
     assert re.search(r"ld\.global\.nc\.[su]32", ptx), "neighbours come through the read-only path"
     assert ".local" not in ptx
     # The barrier: a fence, the arrival, a spin that loads anew each time, and another fence.
-    barrier = r"membar\.gl.*atom\.global\.add\.u32.*ld\.volatile\.global\.u32.*membar\.gl"
+    barrier = r"fence\.acq_rel\.gpu.*atom\.global\.add.*ld\.volatile\.global.*fence\.acq_rel\.gpu"
     assert re.search(barrier, ptx, re.DOTALL)
+
+
+def far_unless_source(vertex, is_source):
+    return 0 if is_source else 2**40
+
+
+def is_near(distance):
+    return distance <= 4
+
+
+def farther(distance, weight):
+    return distance + int(weight)
+
+
+def nearer(distance, other):
+    return distance if distance < other else other
+
+
+@pytest.mark.parametrize("direction", ["push", "pull"])
+def test_a_users_search_that_reads_weights_and_stops_early(gpu, direction):
+    within_two_edges = graphs.Search(
+        name="nearby",
+        dtype=np.int64,
+        start=far_unless_source,
+        active=is_near,
+        emit=farther,
+        combine=nearer,
+    )
+    graph = Graph.from_edges([0, 0, 1, 2, 3, 5], [1, 2, 3, 3, 4, 0], [2.0] * 6)
+    schedule = f"{SMALL_BLOCKS},direction={direction}"
+    distances = graphs.run(within_two_edges, graph, [0], device="cuda", schedule=schedule)
+    assert distances.tolist() == [0, 2, 2, 4, 2**40, 2**40]

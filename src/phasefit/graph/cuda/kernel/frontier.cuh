@@ -76,11 +76,3 @@ template <class Test> DEVICE void sift_stamps(const Job& job, Test lists) {
       job, [&](int vertex) { return job.stamps[vertex]; },
       [&](int, int stamp) { return Verdict{lists(stamp), stamp == level}; });
 }
-
-// The message along an edge of the frontier, in either direction.
-DEVICE Message carry_forward(const Job& job, const Rows& rows, int owner, int neighbor,
-                             int64_t edge) {
-  if (state.pull && !has_bit(job.senders, neighbor)) return {};
-  const Value value = job.values[state.pull ? neighbor : owner];
-  return {state.pull ? owner : neighbor, program::emit(value, weight(rows, edge))};
-}

@@ -20,8 +20,12 @@ DEVICE void work(const Job& job, Tally& tally);
 
 // For the load balancers:
 
-// The message that crosses one edge in the row of a listed vertex, if any does.
-DEVICE Message carry(const Job& job, const Rows& rows, int owner, int neighbor, int64_t edge);
+// In pull, whether a neighbour has a message. It only loads, so that several calls overlap.
+DEVICE bool sends(const Job& job, int neighbor);
+// The message that a vertex sends along an edge.
+DEVICE Value emitted(const Job& job, int sender, double weight);
+// In push, whether a neighbour may need the owner's message.
+DEVICE bool receives(const Job& job, int owner, int neighbor);
 // Called by whole warps. `exclusive` promises that no other thread has one for the same target.
 DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally& tally);
 

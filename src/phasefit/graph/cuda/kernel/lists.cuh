@@ -5,7 +5,7 @@
 DEVICE int listed_vertex(const Job& job, unsigned position) {
   if (position >= state.list_length) return NOBODY;
   if (state.form == Form::QUEUE) return job.queue[state.list_head + position];
-  return state.form == Form::EVERY_VERTEX || has_bit(job.listed, position) ? position : NOBODY;
+  return state.form == Form::EVERY_VERTEX || has_bit(job.listed, position) ? int(position) : NOBODY;
 }
 
 DEVICE Phase expand_every_vertex(const Job& job) {

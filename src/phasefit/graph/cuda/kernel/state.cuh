@@ -177,7 +177,7 @@ template <class T> DEVICE T* shared_part(Part part) {
   return reinterpret_cast<T*>(dynamic_shared + int(part) * blockDim.x);
 }
 
-DEVICE bool has_bit(const unsigned* bitmap, int vertex) {
+DEVICE bool has_bit(const unsigned* bitmap, unsigned vertex) {
   return bitmap[vertex / WARP] >> vertex % WARP & 1;
 }
 

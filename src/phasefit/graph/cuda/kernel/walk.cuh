@@ -43,14 +43,19 @@ DEVICE Message pull_row(const Job& job, Row row, int width) {
       const unsigned index = done + i * width + member;
       neighbors[i] = index < row.length ? __ldg(rows.neighbors + row.begin + index) : NOBODY;
     }
-    Message messages[BATCH];
+    bool heard[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+      heard[i] = sends(job, max(neighbors[i], 0)) & (neighbors[i] != NOBODY);
+    }
+    Value values[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
       const int64_t edge = row.begin + done + i * width + member;
-      if (neighbors[i] != NOBODY) messages[i] = carry(job, rows, row.owner, neighbors[i], edge);
+      values[i] = heard[i] ? emitted(job, neighbors[i], weight(rows, edge)) : 0;
     }
 #pragma unroll
-    for (int i = 0; i < BATCH; i++) all = merge(all, messages[i]);
+    for (int i = 0; i < BATCH; i++) all = merge(all, {heard[i] ? row.owner : NOBODY, values[i]});
     if (FIRST_MESSAGE_SETTLES) {
       const bool found = all.target != NOBODY;
       if (width == 1 ? found : __any_sync(group, found)) break;
@@ -63,9 +68,13 @@ DEVICE Message pull_row(const Job& job, Row row, int width) {
   return member == 0 ? all : Message{};
 }
 
-DEVICE Message carry_edge(const Job& job, int owner, int64_t edge) {
+// The message that crosses one edge in the row of a listed vertex, if any does.
+DEVICE Message carry(const Job& job, int owner, int64_t edge) {
   const Rows rows = walked_rows(job);
-  return carry(job, rows, owner, __ldg(rows.neighbors + edge), edge);
+  const int neighbor = __ldg(rows.neighbors + edge);
+  const bool pull = state.pull;
+  if (!(pull ? sends(job, neighbor) : receives(job, owner, neighbor))) return {};
+  return {pull ? owner : neighbor, emitted(job, pull ? neighbor : owner, weight(rows, edge))};
 }
 
 // Each group of `width` lanes goes through its row. `whole` promises that nobody else has edges
@@ -78,7 +87,7 @@ DEVICE bool walk_rows(const Job& job, Row row, int width, bool whole, Tally& tal
     if (pull) {
       message = pull_row(job, row, width);
     } else if (index < row.length) {
-      message = carry_edge(job, row.owner, row.begin + index);
+      message = carry(job, row.owner, row.begin + index);
     }
     deliver(job, message, pull && whole, tally);
     if (pull) return FIRST_MESSAGE_SETTLES && message.target != NOBODY;
@@ -88,7 +97,7 @@ DEVICE bool walk_rows(const Job& job, Row row, int width, bool whole, Tally& tal
 
 // Each lane takes one edge, or has NOBODY as owner. The lanes of one owner are consecutive.
 DEVICE void walk_edges(const Job& job, int owner, int64_t edge, Tally& tally) {
-  Message message = owner == NOBODY ? Message{} : carry_edge(job, owner, edge);
+  Message message = owner == NOBODY ? Message{} : carry(job, owner, edge);
   if (state.pull) {
     const unsigned fellows = __match_any_sync(ALL_LANES, owner);
     for (int distance = 1; distance < WARP; distance *= 2) {

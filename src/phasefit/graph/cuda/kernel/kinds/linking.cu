@@ -93,9 +93,13 @@ DEVICE void work(const Job& job, Tally& tally) {
   });
 }
 
-DEVICE Message carry(const Job& job, const Rows&, int owner, int neighbor, int64_t) {
-  const bool seen_from_other_end = job.method == Method::LINK && !is_directed() && neighbor > owner;
-  return {seen_from_other_end ? NOBODY : neighbor, owner};
+DEVICE bool sends(const Job&, int) { return false; }
+
+DEVICE Value emitted(const Job&, int sender, double) { return sender; }
+
+// Where every row is walked, an undirected edge is linked from one of its ends.
+DEVICE bool receives(const Job& job, int owner, int neighbor) {
+  return neighbor < owner || job.method == Method::SAMPLE || is_directed();
 }
 
 DEVICE void deliver(const Job& job, Message message, bool, Tally&) {

@@ -81,9 +81,13 @@ DEVICE void work(const Job& job, Tally& tally) {
   }
 }
 
-DEVICE Message carry(const Job& job, const Rows& rows, int owner, int neighbor, int64_t edge) {
-  return carry_forward(job, rows, owner, neighbor, edge);
+DEVICE bool sends(const Job& job, int neighbor) { return has_bit(job.senders, neighbor); }
+
+DEVICE Value emitted(const Job& job, int sender, double weight) {
+  return program::emit(job.values[sender], weight);
 }
+
+DEVICE bool receives(const Job&, int, int) { return true; }
 
 DEVICE bool improves(Value message, Value old) {
   return !same_bits(program::combine(old, message), old);

@@ -72,16 +72,18 @@ DEVICE void work(const Job& job, Tally& tally) {
   sift_stamps(job, [=](int stamp) { return stamp == sought; });
 }
 
-DEVICE Message carry(const Job& job, const Rows& rows, int owner, int neighbor, int64_t edge) {
-  if (state.returning) {
-    if (job.stamps[neighbor] != (state.pull ? state.level : state.level - 1)) return {};
-    return {state.pull ? owner : neighbor, job.values[state.pull ? neighbor : owner]};
-  }
-  if (!state.pull) {
-    const int stamp = job.stamps[neighbor];
-    if (stamp != UNREACHED && stamp != state.level + 1) return {};
-  }
-  return carry_forward(job, rows, owner, neighbor, edge);
+DEVICE bool sends(const Job& job, int neighbor) {
+  return state.returning ? job.stamps[neighbor] == state.level : has_bit(job.senders, neighbor);
+}
+
+DEVICE Value emitted(const Job& job, int sender, double) {
+  const Value value = job.values[sender];
+  return state.returning ? value : program::emit(value, 1);
+}
+
+DEVICE bool receives(const Job& job, int, int neighbor) {
+  const int stamp = job.stamps[neighbor];
+  return state.returning ? stamp == state.level - 1 : stamp == UNREACHED || stamp > state.level;
 }
 
 DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally& tally) {

@@ -46,9 +46,11 @@ DEVICE void work(const Job& job, Tally& tally) {
   add_to_block(&block_sums.stranded, stranded);
 }
 
-DEVICE Message carry(const Job& job, const Rows&, int owner, int neighbor, int64_t) {
-  return {state.pull ? owner : neighbor, job.shares[state.pull ? neighbor : owner]};
-}
+DEVICE bool sends(const Job&, int) { return true; }
+
+DEVICE Value emitted(const Job& job, int sender, double) { return job.shares[sender]; }
+
+DEVICE bool receives(const Job&, int, int) { return true; }
 
 DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally&) {
   if (message.target == NOBODY) return;

@@ -28,9 +28,12 @@ DEVICE void sift_receivers(const Job& job, Tally& tally) {
   const auto look = [&](int vertex) {
     const int stamp = job.stamps[vertex], parent = __ldg(job.likely_parents + vertex);
     const bool open = stamp == UNREACHED && parent != NOBODY;
-    const bool hit = !WEIGHTED && open && job.stamps[parent] == level;
+    // A lane with nothing to ask loads from vertex 0, since a branch would make the looks wait in
+    // turn.
+    const bool hit = !WEIGHTED & open & (job.stamps[open ? parent : 0] == level);
+    const int edges = degree(job.outgoing, hit ? vertex : 0);
     const int miss = open ? Glance::MUST_SEARCH : Glance::CANNOT_RECEIVE;
-    return Glance{stamp, hit ? degree(job.outgoing, vertex) : miss, hit ? job.values[parent] : 0};
+    return Glance{stamp, hit ? edges : miss, job.values[hit ? parent : 0]};
   };
   sift(job, look, [&](int vertex, Glance seen) {
     if (seen.degree >= 0) {
@@ -51,13 +54,16 @@ DEVICE void work(const Job& job, Tally& tally) {
   sift_stamps(job, [](int stamp) { return stamp == state.level; });
 }
 
-DEVICE Message carry(const Job& job, const Rows& rows, int owner, int neighbor, int64_t edge) {
-  if (!state.pull) {
-    // The bitmap is 32 times smaller than the stamps, so it stays in cache.
-    const bool masks = state.choice.duplicates() == Duplicates::BITMAP;
-    if ((masks && has_bit(job.claimed, neighbor)) || job.stamps[neighbor] != UNREACHED) return {};
-  }
-  return carry_forward(job, rows, owner, neighbor, edge);
+DEVICE bool sends(const Job& job, int neighbor) { return has_bit(job.senders, neighbor); }
+
+DEVICE Value emitted(const Job& job, int sender, double weight) {
+  return program::emit(job.values[sender], weight);
+}
+
+DEVICE bool receives(const Job& job, int, int neighbor) {
+  // The bitmap is 32 times smaller than the stamps, so it stays in cache.
+  const bool masks = state.choice.duplicates() == Duplicates::BITMAP;
+  return !(masks && has_bit(job.claimed, neighbor)) && job.stamps[neighbor] == UNREACHED;
 }
 
 DEVICE void deliver(const Job& job, Message message, bool exclusive, Tally& tally) {
