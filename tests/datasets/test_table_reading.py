@@ -122,7 +122,7 @@ def test_columns_are_chosen_by_name_in_any_case(read):
     text = "Größe,kind,Unit Price\n1,a,2\n3,b,4\n"
     assert read(text).skipped == ("kind",)
     assert read(text, "unit price", "größe").values.tolist() == [[2, 1], [4, 3]]
-    with pytest.raises(InputError, match="no column 'cost'. It has 'Größe'"):
+    with pytest.raises(InputError, match=r"no column 'cost'\. It has 'Größe'"):
         read(text, "cost")
     with pytest.raises(InputError, match="line 2: column 'kind' holds 'a'"):
         read(text, "kind")

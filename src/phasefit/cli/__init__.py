@@ -6,7 +6,9 @@ import typer
 
 from phasefit.cli.doctor import doctor
 from phasefit.cli.hugepages import hugepages
+from phasefit.cli.mine import mine
 from phasefit.cli.record import record
+from phasefit.cli.report import report
 from phasefit.cli.run import run
 from phasefit.cli.snakemake import Verbatim, snakemake
 
@@ -18,9 +20,11 @@ app = typer.Typer(
 )
 app.command(cls=Verbatim)(run)
 app.command(context_settings={"allow_interspersed_args": False})(record)
+app.command()(report)
 app.command(cls=Verbatim)(snakemake)
 app.command(context_settings={"allow_interspersed_args": False})(hugepages)
 app.command()(doctor)
+app.command()(mine)
 
 
 def main() -> None:

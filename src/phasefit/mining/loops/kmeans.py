@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy.typing import NDArray
 
 from phasefit.reductions import reduction
@@ -62,17 +63,32 @@ def label_rows(
 
 
 @reduction
-def measure_distances(points: NDArray, centers: NDArray, distances: NDArray) -> None:
+def measure_distances(points: NDArray, centers: NDArray, distances: NDArray) -> float:
+    """Each row's distance to each centre. Returns their sum."""
+    total = 0.0
     for i in range(points.shape[0]):
         for k in range(centers.shape[0]):
-            distances[i, k] = math.sqrt(squared_distance(points, i, centers, k))
+            distance = np.sqrt(squared_distance(points, i, centers, k))
+            distances[i, k] = distance
+            total += distance
+    return total
 
 
 @reduction
-def add_seed(points: NDArray, seed: NDArray, closest: NDArray) -> None:
-    """Keep `closest`, each row's squared distance to its nearest seed, up to date."""
+def add_seeds(
+    points: NDArray,
+    weights: NDArray | None,
+    seeds: NDArray,
+    closest: NDArray,
+    block_bits: int,
+    masses: NDArray,
+) -> None:
+    """Update each row's squared distance to its closest seed, and its sum over blocks of rows."""
     for i in range(points.shape[0]):
-        closest[i] = min(closest[i], squared_distance(points, i, seed, 0))
+        _, distance = nearest_center(points, i, seeds)
+        distance = min(closest[i], distance)
+        closest[i] = distance
+        masses[i >> block_bits] += weight_of(weights, i) * distance
 
 
 @reduction

@@ -39,12 +39,12 @@ def share_row(
         largest = max(largest, shares[k])
     total = 0.0
     for k in range(means.shape[0]):
-        shares[k] = math.exp(shares[k] - largest)
+        shares[k] = np.exp(shares[k] - largest)
         total += shares[k]
     scale = 1.0 / total
     for k in range(means.shape[0]):
         shares[k] *= scale
-    return largest + math.log(total)
+    return largest + np.log(total)
 
 
 def add_moments(
@@ -83,7 +83,7 @@ def sum_components(
     """One iteration: the moments of every component. Returns the log likelihood."""
     likelihood = 0.0
     for i in range(points.shape[0]):
-        shares = np.empty(means.shape[0], points.dtype)
+        shares = np.empty(means.shape[0], means.dtype)
         likelihood += share_row(points, i, means, factors, offsets, shares)
         for k in range(means.shape[0]):
             add_moments(points, i, k, shares[k], anchors, totals, sums, squares)
@@ -117,7 +117,7 @@ def judge_rows(
     """Fill in whichever outputs are given. Returns the log likelihood of all rows."""
     total = 0.0
     for i in range(points.shape[0]):
-        shares = np.empty(means.shape[0], points.dtype)
+        shares = np.empty(means.shape[0], means.dtype)
         likelihood = share_row(points, i, means, factors, offsets, shares)
         total += likelihood
         if labels is not None:

@@ -29,11 +29,14 @@ def sum_products(points: NDArray, anchor: NDArray, sums: NDArray, products: NDAr
 @reduction
 def project(
     points: NDArray, anchor: NDArray, axes: NDArray, origin: NDArray, scores: NDArray
-) -> None:
-    """Coordinates along `axes`, where `origin` holds those of the anchor."""
+) -> float:
+    """Coordinates along `axes`, where `origin` holds those of the anchor. Returns their sum."""
+    total = 0.0
     for i in range(points.shape[0]):
         for k in range(axes.shape[0]):
             score = origin[k]
             for a in range(points.shape[1]):
                 score += (points[i, a] - anchor[a]) * axes[k, a]
             scores[i, k] = score
+            total += score
+    return total

@@ -1,0 +1,162 @@
+"""The k-means estimator."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sklearn.cluster
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from phasefit.errors import InputError
+from phasefit.mining.lloyd import Clustering, Lloyd
+from phasefit.mining.loops.kmeans import measure_distances
+from phasefit.mining.points import Points
+from phasefit.reductions.cuda.residence import on_host
+
+_RANDOM_STARTS = 10
+
+
+class KMeans(sklearn.cluster.KMeans):
+    """scikit-learn's KMeans for dense data, on the CPU or a GPU.
+
+    `device` is "auto", "cpu" or "cuda". `options` holds the iteration kernel's options, as a sweep
+    finds them. `algorithm` and `copy_x` change nothing: Elkan's method gives Lloyd's answer, and
+    X is neither copied nor changed.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **sklearn.cluster.KMeans._parameter_constraints,
+        "device": [str],
+        "options": [Mapping, None],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: int | RandomState | None = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        device: str = "auto",
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            n_clusters,
+            init=init,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            verbose=verbose,
+            random_state=random_state,
+            copy_x=copy_x,
+            algorithm=algorithm,
+        )
+        self.device = device
+        self.options = options
+
+    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        self._validate_params()
+        points = Points.checked(self, X, reset=True)
+        lloyd = Lloyd(points, points.weights(sample_weight), self.options)
+        best = self._cluster(lloyd)
+        labels, self.inertia_ = lloyd.label(best.centers)
+        self.labels_ = on_host(labels)
+        self.cluster_centers_ = best.centers
+        self.n_iter_ = best.iterations
+        self._n_features_out = self.n_clusters
+        if best.may_have_empty:
+            self._warn_of_empty(points)
+        return self
+
+    def predict(self, X: Any) -> NDArray:
+        points = self._new_points(X)
+        return on_host(Lloyd(points, None).label(points.parameter(self.cluster_centers_))[0])
+
+    def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
+        points = self._new_points(X)
+        lloyd = Lloyd(points, points.weights(sample_weight), self.options)
+        return -lloyd.sum(points.parameter(self.cluster_centers_))[2]
+
+    def transform(self, X: Any) -> NDArray:
+        points = self._new_points(X)
+        centers = points.parameter(self.cluster_centers_)
+        distances = np.empty((points.count, len(centers)), points.dtype)
+        points.finite(points.run(measure_distances, centers, distances))
+        return distances
+
+    def fit_transform(self, X: Any, y: None = None, sample_weight: Any = None) -> NDArray:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def _cluster(self, lloyd: Lloyd) -> Clustering:
+        """The best clustering of `n_init` starts."""
+        points = lloyd.points
+        if points.count < self.n_clusters:
+            raise InputError(f"n_samples={points.count} should be >= n_clusters={self.n_clusters}.")
+        random = check_random_state(self.random_state)
+        tolerance = self.tol and self.tol * lloyd.mean_variance()
+        results = [
+            lloyd.converge(self._start(lloyd, random), self.max_iter, tolerance, self.verbose)
+            for _ in range(self._starts())
+        ]
+        if len(results) == 1:
+            return results[0]
+        # Of starts that differ only by rounding, the first wins.
+        inertias = np.array([lloyd.sum(result.centers)[2] for result in results])
+        return results[np.argmax(inertias <= inertias.min() * (1 + 4 * np.finfo(points.dtype).eps))]
+
+    def _starts(self) -> int:
+        explicit = not (isinstance(self.init, str) or callable(self.init))
+        if self.n_init == "auto":
+            return 1 if explicit or self.init == "k-means++" else _RANDOM_STARTS
+        if explicit and self.n_init != 1:
+            message = f"init gives the centres, so one start is made and not n_init={self.n_init}."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        return 1 if explicit else self.n_init
+
+    def _start(self, lloyd: Lloyd, random: RandomState) -> NDArray:
+        points, centers = lloyd.points, self.init
+        if isinstance(centers, str):
+            draw = lloyd.seeder.plus_plus if centers == "k-means++" else lloyd.seeder.at_random
+            return draw(self.n_clusters, random)
+        if callable(centers):
+            centers = centers(points.given, self.n_clusters, random_state=random)
+        centers = check_array(on_host(centers), dtype=points.dtype, order="C", input_name="init")
+        if centers.shape != (self.n_clusters, points.width):
+            raise InputError(
+                f"The shape of the initial centers {centers.shape} does not match "
+                f"n_clusters={self.n_clusters} and the {points.width} features of X."
+            )
+        return centers
+
+    def _new_points(self, X: Any) -> Points:
+        check_is_fitted(self)
+        points = Points.checked(self, X, reset=False)
+        points.widen_for(self.cluster_centers_)
+        return points
+
+    def _warn_of_empty(self, points: Points) -> None:
+        used = np.zeros(self.n_clusters, bool)
+        for rows in points.slices():
+            used[self.labels_[rows]] = True
+        if not used.all():
+            warnings.warn(
+                f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters "
+                f"({self.n_clusters}). X may have too few distinct rows.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )

@@ -1,0 +1,230 @@
+"""The Gaussian mixture estimator."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import sklearn.mixture
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from phasefit.errors import InputError
+from phasefit.mining.em import Estimation, Mixture, Moments
+from phasefit.mining.kmeans import KMeans
+from phasefit.mining.lloyd import Lloyd
+from phasefit.mining.loops.mixture import judge_rows
+from phasefit.mining.points import Points
+from phasefit.mining.seeding import Seeder
+
+
+@dataclass(frozen=True)
+class _Fit:
+    mixture: Mixture
+    bounds: list[float]
+    converged: bool
+
+
+class GaussianMixture(sklearn.mixture.GaussianMixture):
+    """scikit-learn's GaussianMixture, on the CPU or a GPU: `device` is "auto", "cpu" or "cuda".
+
+    float32 data gives float32 parameters, unless a covariance is too near singular for them.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **sklearn.mixture.GaussianMixture._parameter_constraints,
+        "device": [str],
+    }
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: int | RandomState | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_components,
+            covariance_type=covariance_type,
+            tol=tol,
+            reg_covar=reg_covar,
+            max_iter=max_iter,
+            n_init=n_init,
+            init_params=init_params,
+            weights_init=weights_init,
+            means_init=means_init,
+            precisions_init=precisions_init,
+            random_state=random_state,
+            warm_start=warm_start,
+            verbose=verbose,
+            verbose_interval=verbose_interval,
+        )
+        self.device = device
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        self._validate_params()
+        resume = self.warm_start and hasattr(self, "converged_")
+        points = Points.checked(self, X, reset=not resume, min_rows=2)
+        if points.count < self.n_components:
+            raise InputError(
+                f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
+                f"n_samples = {points.count}"
+            )
+        estimation = Estimation(points, self.covariance_type, self.reg_covar)
+        if resume:
+            points.widen_for(self.means_)
+            fits = [self._converge(estimation, self._fitted(), self.lower_bound_)]
+        else:
+            random = check_random_state(self.random_state)
+            starts = (self._start(estimation, random) for _ in range(self.n_init))
+            fits = [self._converge(estimation, start, -math.inf) for start in starts]
+        self._adopt(max(fits, key=lambda fit: fit.bounds[-1:]), points)
+        if self.max_iter and not self.converged_:
+            warnings.warn(
+                f"The best start did not converge in max_iter={self.max_iter} iterations. "
+                "Raise max_iter or tol, or start elsewhere.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def fit_predict(self, X: Any, y: None = None) -> NDArray:
+        return self.fit(X).predict(X)
+
+    def predict(self, X: Any) -> NDArray:
+        points = self._new_points(X)
+        labels = np.empty(points.count, np.intp)
+        self._judge(points, labels, None, None)
+        return labels
+
+    def score_samples(self, X: Any) -> NDArray:
+        points = self._new_points(X)
+        likelihoods = np.empty(points.count, points.dtype)
+        self._judge(points, None, likelihoods, None)
+        return likelihoods
+
+    def predict_proba(self, X: Any) -> NDArray:
+        points = self._new_points(X)
+        probabilities = np.empty((points.count, len(self.means_)), points.dtype)
+        self._judge(points, None, None, probabilities)
+        return probabilities
+
+    def score(self, X: Any, y: None = None) -> float:
+        points = self._new_points(X)
+        return self._judge(points, None, None, None) / points.count
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        return tags
+
+    def _start(self, estimation: Estimation, random: RandomState) -> Mixture:
+        """The parameters that the user gave, and estimates of the others."""
+        width = estimation.points.width
+        # scikit-learn's check of the given parameters stores them anew, so it works on a copy.
+        given = type(self)(**self.get_params())
+        given._check_parameters(np.empty((0, width)))
+        known = {"weights": given.weights_init, "means": given.means_init}
+        if given.precisions_init is not None:
+            known["factors"] = _factors_of(self._expanded(given.precisions_init, width))
+        known = {
+            name: np.asarray(value, float) for name, value in known.items() if value is not None
+        }
+        if len(known) == 3:
+            return Mixture(**known)
+        moments = self._first_moments(estimation, random)
+        factors = known["factors"] if "factors" in known else moments.mixture().factors
+        estimate = Mixture(moments.totals / estimation.points.count, moments.means, factors)
+        return replace(estimate, **known)
+
+    def _first_moments(self, estimation: Estimation, random: RandomState) -> Moments:
+        points, count = estimation.points, self.n_components
+        if self.init_params == "kmeans":
+            lloyd = Lloyd(points, None)
+            centers = KMeans(count, random_state=random)._cluster(lloyd).centers
+            return estimation.from_labels(lloyd.label(centers)[0], centers)
+        if self.init_params == "random":
+            return estimation.from_random_shares(count, random)
+        if self.init_params == "k-means++":
+            return estimation.from_rows(Seeder(points, None).plus_plus(count, random))
+        return estimation.from_rows(points.take(random.choice(points.count, count, replace=False)))
+
+    def _converge(self, estimation: Estimation, mixture: Mixture, bound: float) -> _Fit:
+        bounds = [bound]
+        for iteration in range(1, self.max_iter + 1):
+            moments, bound = estimation.iterate(mixture)
+            mixture, change = moments.mixture(), bound - bounds[-1]
+            bounds.append(bound)
+            if self.verbose and iteration % self.verbose_interval == 0:
+                print(f"Iteration {iteration}, log likelihood {bound:.5f}, change {change:.5f}")
+            if abs(change) < self.tol:
+                return _Fit(mixture, bounds[1:], converged=True)
+        return _Fit(mixture, bounds[1:], converged=False)
+
+    def _adopt(self, fit: _Fit, points: Points) -> None:
+        factors = fit.mixture.factors
+        if factors.ndim == 2:
+            precisions, covariances = factors**2, factors**-2
+        else:
+            roots = np.linalg.inv(factors)
+            precisions, covariances = factors @ factors.mT, roots.mT @ roots
+        self.weights_ = points.parameter(fit.mixture.weights)
+        self.means_ = points.parameter(fit.mixture.means)
+        self.covariances_ = points.parameter(self._condensed(covariances))
+        self.precisions_ = points.parameter(self._condensed(precisions))
+        self.precisions_cholesky_ = points.parameter(self._condensed(factors))
+        self.converged_ = fit.converged
+        self.n_iter_ = len(fit.bounds)
+        self.lower_bound_ = fit.bounds[-1] if fit.bounds else -math.inf
+        self.lower_bounds_ = fit.bounds
+
+    def _fitted(self) -> Mixture:
+        factors = self._expanded(self.precisions_cholesky_, self.means_.shape[1])
+        return Mixture(*(np.asarray(part, float) for part in (self.weights_, self.means_, factors)))
+
+    def _expanded(self, values: NDArray, width: int) -> NDArray:
+        """From scikit-learn's shape for the covariance type to one entry for each component."""
+        if self.covariance_type == "tied":
+            return np.broadcast_to(values, (self.n_components, width, width))
+        if self.covariance_type == "spherical":
+            return np.broadcast_to(values[:, None], (self.n_components, width))
+        return values
+
+    def _condensed(self, values: NDArray) -> NDArray:
+        if self.covariance_type == "tied":
+            return values[0]
+        return values[:, 0] if self.covariance_type == "spherical" else values
+
+    def _new_points(self, X: Any) -> Points:
+        check_is_fitted(self)
+        points = Points.checked(self, X, reset=False)
+        points.widen_for(self.means_)
+        return points
+
+    def _judge(self, points: Points, *outputs: NDArray | None) -> float:
+        total = points.run(judge_rows, *self._fitted().arguments(points), *outputs)
+        return float(points.finite(total))
+
+
+def _factors_of(precisions: NDArray) -> NDArray:
+    precisions = precisions.astype(np.float64)
+    if precisions.ndim == 2:
+        return np.sqrt(precisions)
+    # Reversing both axes turns the lower Cholesky factor into the upper one that is wanted.
+    return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]

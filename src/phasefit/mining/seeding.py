@@ -1,0 +1,109 @@
+"""First centres for k-means. Random numbers are used as scikit-learn uses them, seed for seed.
+
+A row is drawn in two steps, first a block and then a row within it, so that no running sum over
+all rows is ever stored or brought back from the card.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import NDArray
+
+from phasefit.errors import InputError
+from phasefit.mining.loops.kmeans import add_seeds, try_seeds
+from phasefit.mining.points import Points
+from phasefit.reductions.cuda.residence import on_host
+
+_BLOCKS = 256
+
+
+class Seeder:
+    """Draws rows by weight, and by distance from the rows drawn before."""
+
+    def __init__(self, points: Points, weights: NDArray | None) -> None:
+        self.points = points
+        self.weights = weights
+        self.placed_weights = points.place(weights)
+        self.block_bits = ((points.count - 1) // _BLOCKS).bit_length()
+
+    def plus_plus(self, count: int, random: RandomState) -> NDArray:
+        """Greedy k-means++: each seed is the best of a few drawn by squared distance."""
+        points = self.points
+        trials = 2 + int(math.log(count))
+        seeds = [points.take(self._draw_by(self._weights, random.random_sample(1)))]
+        closest = points.output(points.dtype, fill=math.inf)
+        while len(seeds) < count:
+            masses = self._add(seeds[-1], closest)
+            rows = self._draw(
+                masses,
+                lambda block: self._weights(block) * on_host(closest[block]),
+                random.uniform(size=trials),
+            )
+            candidates, inertias = points.take(rows), np.zeros(trials)
+            points.run(try_seeds, self.placed_weights, closest, candidates, inertias)
+            seeds.append(candidates[[inertias.argmin()]])
+        return np.concatenate(seeds)
+
+    def at_random(self, count: int, random: RandomState) -> NDArray:
+        """Distinct rows, drawn by weight."""
+        if self.weights is not None and np.count_nonzero(self.weights) < count:
+            raise InputError(f"fewer than n_clusters={count} rows have a weight above zero")
+        drawn: list[int] = []
+
+        def undrawn(block: slice) -> NDArray:
+            weights = self._weights(block)
+            weights[[row - block.start for row in drawn if block.start <= row < block.stop]] = 0
+            return weights
+
+        while len(drawn) < count:
+            drawn += dict.fromkeys(self._draw_by(undrawn, random.random_sample(count - len(drawn))))
+        return self.points.take(drawn)
+
+    def farthest(self, centers: NDArray, count: int) -> list[int]:
+        """Up to `count` rows of some weight that lie farthest from every centre, farthest first."""
+        closest = self.points.output(self.points.dtype, fill=math.inf)
+        self._add(centers, closest)
+        found = []
+        for block in self._blocks():
+            distances = on_host(closest[block]) * (self._weights(block) > 0)
+            for row in np.argsort(distances)[-count:]:
+                found.append((distances[row], block.start + int(row)))
+        return [row for distance, row in sorted(found, reverse=True)[:count] if distance > 0]
+
+    def _add(self, seeds: NDArray, closest: NDArray) -> NDArray:
+        masses = np.zeros(_BLOCKS)
+        self.points.run(add_seeds, self.placed_weights, seeds, closest, self.block_bits, masses)
+        return self.points.finite(masses)
+
+    def _blocks(self) -> list[slice]:
+        size, count = 1 << self.block_bits, self.points.count
+        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+    def _weights(self, block: slice) -> NDArray:
+        if self.weights is None:
+            return np.ones(block.stop - block.start)
+        return self.weights[block].astype(np.float64)
+
+    def _draw_by(self, mass_of: Callable[[slice], NDArray], fractions: NDArray) -> list[int]:
+        masses = np.array([mass_of(block).sum() for block in self._blocks()])
+        return self._draw(masses, mass_of, fractions)
+
+    def _draw(
+        self, masses: NDArray, mass_of: Callable[[slice], NDArray], fractions: NDArray
+    ) -> list[int]:
+        """The rows at which the running sum of mass passes each fraction of the whole."""
+        blocks, rows = self._blocks(), []
+        for target in fractions * masses.sum():
+            index, rest = _locate(masses, target)
+            rows.append(blocks[index].start + _locate(mass_of(blocks[index]), rest)[0])
+        return rows
+
+
+def _locate(masses: NDArray, target: float) -> tuple[int, float]:
+    """The entry in which a running sum passes `target`, and how far into it."""
+    ends = np.cumsum(masses)
+    # Rounding may put the target past the end: it then belongs to the last entry with any mass.
+    index = int(min(np.searchsorted(ends, target, "right"), np.searchsorted(ends, ends[-1])))
+    return index, target - (ends[index] - masses[index])

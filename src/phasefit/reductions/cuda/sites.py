@@ -1,0 +1,271 @@
+"""The places where a row updates a reduction object, and which of them can wait for the tile's end.
+
+An update that waits is run by the threads that own its elements, so it needs no atomics. It must
+be expressible in its loops' counters and in values that stay fixed while those loops run, which the
+row's thread leaves in shared memory.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from phasefit.reductions.cuda.survey import Survey
+from phasefit.translate import ir
+from phasefit.translate.ranges import Ranges
+
+_LONGEST_AXIS = 1 << 16
+# Writing out temporaries can double an expression at every step.
+_LARGEST_EXPRESSION = 200
+# Joins a nest's name to that of something saved for it. No Python name holds it.
+SAVED = "@"
+
+
+class Axis(NamedTuple):
+    """A loop counter and a range that holds all its values."""
+
+    counter: str
+    low: int
+    size: int
+
+    @property
+    def variable(self) -> ir.Var:
+        return ir.Var(ir.INT, self.counter)
+
+
+@dataclass(frozen=True)
+class Site:
+    """`update` happens at each point of the axes at which all guards hold, tested in order."""
+
+    update: ir.Accumulate
+    axes: tuple[Axis, ...]
+    guards: tuple[ir.Expr, ...]
+
+    @property
+    def spread(self) -> tuple[Axis, ...]:
+        """The axes that index the object, in its order. The others repeat an element."""
+        axes = {axis.variable: axis for axis in self.axes}
+        return tuple(axes[index] for index in self.update.indices if index in axes)
+
+    @property
+    def cells(self) -> int:
+        """The most elements that one row updates."""
+        return math.prod(axis.size for axis in self.spread)
+
+    @property
+    def keys(self) -> tuple[ir.Expr, ...]:
+        """The indices that are known only at run time."""
+        counters = {axis.variable for axis in self.axes}
+        return tuple(
+            index
+            for index in self.update.indices
+            if index not in counters and not isinstance(index, ir.Const)
+        )
+
+    @property
+    def expressions(self) -> tuple[ir.Expr, ...]:
+        return (*self.guards, *self.update.indices, self.update.value)
+
+
+@dataclass(frozen=True)
+class Handover(ir.Stmt):
+    """Follows a loop nest, and leaves in shared memory what its waiting sites need of this row."""
+
+    flag: str | None
+    """Names the marks of the rows that came this way, unless all do."""
+    values: Mapping[str, ir.Expr]
+    arrays: Mapping[str, str]
+    """Each copy's name, and the local array that it copies."""
+    sites: tuple[Site, ...]
+
+
+def repeats(
+    block: ir.Block, ranges: Ranges, loops: tuple[ir.Stmt, ...] = ()
+) -> Iterator[tuple[ir.Accumulate, float]]:
+    """Each update, and the most times that one row can apply it to one element."""
+    for node in block:
+        if isinstance(node, ir.Accumulate):
+            trips = [
+                _trips(loop, ranges)
+                for loop in loops
+                if not (isinstance(loop, ir.For) and ir.Var(ir.INT, loop.counter) in node.indices)
+            ]
+            yield node, math.prod(trips)
+        inner = (*loops, node) if isinstance(node, ir.For | ir.While) else loops
+        for child in ir.blocks(node):
+            yield from repeats(child, ranges, inner)
+
+
+def _trips(loop: ir.Stmt, ranges: Ranges) -> float:
+    if not isinstance(loop, ir.For):
+        return math.inf
+    low, high = ranges.variables[loop.counter]
+    return high - low + 1
+
+
+class Postponer:
+    """Rewrites a row's statements so that the updates of chosen objects wait."""
+
+    def __init__(self, loop: Survey) -> None:
+        self.loop, self.body, self.ranges = loop, loop.function.body, loop.ranges
+        self.row = ir.Var(ir.INT, loop.counter)
+        self.local = {node.array for node in loop.statements if isinstance(node, ir.Allocate)}
+        self.written = {name for node in loop.statements if (name := ir.target(node))}
+        self.all_finish = not any(ir.exits(self.body)) and not loop.checks
+        self._nests = 0
+
+    def rewrite(self, objects: Collection[str]) -> ir.Block | None:
+        """The body with `Handover`s in place of these objects' updates, if all of them can wait."""
+        self._nests = 0
+        try:
+            return self._block(self.body, objects, certain=self.all_finish)
+        except _CannotWaitError:
+            return None
+
+    def is_harmless(self, node: ir.Expr) -> bool:
+        """Whether an expression stays within its arrays, whatever branch it is run outside of."""
+        return all(
+            (axis == 0 and load.array in self.loop.by_row) or self._is_inside(index, size)
+            for load in ir.subexpressions(node)
+            if isinstance(load, ir.Load)
+            for axis, (index, size) in enumerate(
+                zip(load.indices, self._shape(load.array), strict=True)
+            )
+        )
+
+    def _shape(self, array: str) -> tuple[int | None, ...]:
+        return self.loop.array(array.rpartition(SAVED)[2]).shape
+
+    def _is_inside(self, index: ir.Expr, size: int | None) -> bool:
+        low, high = self.ranges.of(index)
+        return size is not None and low >= 0 and high < size
+
+    def _block(self, block: ir.Block, objects: Collection[str], certain: bool) -> ir.Block:
+        result: list[ir.Stmt] = []
+        for node in block:
+            if not any(_updates(inner, objects) for inner in ir.walk((node,))):
+                result.append(node)
+            elif isinstance(node, ir.If):
+                result.append(ir.map_blocks(node, lambda inner: self._block(inner, objects, False)))
+            else:
+                result += [*_without((node,), objects), self._handover(node, objects, certain)]
+        return tuple(result)
+
+    def _handover(self, nest: ir.Stmt, objects: Collection[str], certain: bool) -> Handover:
+        statements = list(ir.walk((nest,)))
+        if any(isinstance(node, ir.While | ir.Break | ir.Continue) for node in statements):
+            raise _CannotWaitError
+        changing = {name for node in statements if (name := ir.target(node))}
+        self._nests += 1
+        prefix = f"nest{self._nests}"
+        values: dict[ir.Expr, str] = {}
+        arrays: dict[str, str] = {}
+
+        def hand_over(node: ir.Expr) -> ir.Expr:
+            reads = ir.reads(node)
+            if node == self.row or not reads & {*self.written, self.row.name}:
+                return node
+            # A widening cast is left to the reader, so that the narrow value is stored.
+            widens = isinstance(node, ir.Cast) and node.dtype.itemsize > node.value.dtype.itemsize
+            evaluated = isinstance(nest, ir.Accumulate) or self.is_harmless(node)
+            if not reads & changing and evaluated and not widens:
+                return ir.Var(node.dtype, values.setdefault(node, f"{prefix}{SAVED}{len(values)}"))
+            node = ir.map_operands(node, hand_over)
+            if isinstance(node, ir.Load) and node.array in self.written:
+                if node.array in changing or node.array not in self.local:
+                    raise _CannotWaitError
+                arrays[prefix + SAVED + node.array] = node.array
+                return replace(node, array=prefix + SAVED + node.array)
+            return node
+
+        sites = []
+        for site in self._sites((nest,), objects, {}, (), ()):
+            counters = {axis.counter for axis in site.axes}
+            if any(ir.reads(part) & changing - counters for part in site.expressions):
+                raise _CannotWaitError
+            update, guards = ir.map_operands(site.update, hand_over), map(hand_over, site.guards)
+            sites.append(Site(update, site.axes, tuple(guards)))
+            self._require_one_owner(sites[-1])
+        named = {name: value for value, name in values.items()}
+        return Handover(
+            nest.where, None if certain else f"{prefix}_reached", named, arrays, tuple(sites)
+        )
+
+    def _sites(
+        self,
+        block: ir.Block,
+        objects: Collection[str],
+        known: dict[ir.Expr, ir.Expr],
+        axes: tuple[Axis, ...],
+        guards: tuple[ir.Expr, ...],
+    ) -> Iterator[Site]:
+        """Sites with the nest's temporaries written out. One that cannot be stays a variable."""
+        known = dict(known)
+        for node in block:
+            nested = {ir.target(inner) for child in ir.blocks(node) for inner in ir.walk(child)}
+            if isinstance(node, ir.If):
+                condition = ir.substitute(node.condition, known)
+                yield from self._sites(node.body, objects, known, axes, (*guards, condition))
+                opposite = ir.predicate("logical_not", condition)
+                yield from self._sites(node.orelse, objects, known, axes, (*guards, opposite))
+            elif isinstance(node, ir.For) and any(_updates(n, objects) for n in ir.walk(node.body)):
+                axis, bounds = self._axis(ir.map_operands(node, lambda v: ir.substitute(v, known)))
+                inside = _forgetting(known, nested)
+                yield from self._sites(
+                    node.body, objects, inside, (*axes, axis), (*guards, *bounds)
+                )
+            elif _updates(node, objects):
+                yield Site(ir.substitute(node, known), axes, guards)
+            elif isinstance(node, ir.Assign):
+                value, variable = (
+                    ir.substitute(node.value, known),
+                    ir.Var(node.value.dtype, node.name),
+                )
+                known.pop(variable, None)
+                if sum(1 for _ in ir.subexpressions(value)) <= _LARGEST_EXPRESSION:
+                    known[variable] = value
+            known = _forgetting(known, nested)
+
+    def _axis(self, loop: ir.For) -> tuple[Axis, list[ir.Expr]]:
+        low, high = self.ranges.variables[loop.counter]
+        if loop.step != 1 or high - low >= _LONGEST_AXIS or abs(low) >= _LONGEST_AXIS:
+            raise _CannotWaitError
+        axis = Axis(loop.counter, low, high - low + 1)
+        bounds = [
+            ir.predicate("less_equal", loop.start, axis.variable),
+            ir.predicate("less", axis.variable, loop.stop),
+        ]
+        return axis, [bound for bound in bounds if self.ranges.of(bound) != (1, 1)]
+
+    def _require_one_owner(self, site: Site) -> None:
+        """Each index must be a counter of its own, a constant or a value fixed for the row."""
+        counters = {axis.counter for axis in site.axes}
+        if len(set(site.spread)) < len(site.spread):
+            raise _CannotWaitError
+        for index, size in zip(site.update.indices, self._shape(site.update.array), strict=True):
+            if index in site.keys:
+                sound = not ir.reads(index) & counters and self.is_harmless(index)
+            else:
+                sound = self._is_inside(index, size)
+            if not sound:
+                raise _CannotWaitError
+
+
+class _CannotWaitError(Exception):
+    pass
+
+
+def _updates(node: ir.Stmt, objects: Collection[str]) -> bool:
+    return isinstance(node, ir.Accumulate) and node.array in objects
+
+
+def _without(block: ir.Block, objects: Collection[str]) -> ir.Block:
+    return tuple(
+        ir.map_blocks(node, lambda inner: _without(inner, objects))
+        for node in block
+        if not _updates(node, objects)
+    )
+
+
+def _forgetting(known: Mapping[ir.Expr, ir.Expr], stale: set[str | None]) -> dict[ir.Expr, ir.Expr]:
+    return {name: value for name, value in known.items() if not ir.reads(name) & stale}
