@@ -2,6 +2,12 @@
 device: auto
 threads: 2
 
+studies: [tuner]
+tuner:
+  max_edges: 100000
+  per_family: 2
+  graphs: [road-grid]
+
 graphs:
   - name: kronecker-18
     generator: kronecker

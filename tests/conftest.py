@@ -8,6 +8,8 @@ pytest_plugins = ["tests.emulator.plugin"]
 
 # Test processes share cores, where OpenMP threads that spin starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A model that the developer has trained must not change what the tests see.
+os.environ["PHASEFIT_MODELS"] = str(Path(__file__).with_name("no-models"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

@@ -1,11 +1,12 @@
 """Files that appear whole or not at all, without locks, so that NFS will do."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+Paths = Sequence[StrPath]
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 repeats: 2
+studies: []
 sweep: { patterns: [direction], trials: 1 }
+tuner: { graphs: [] }
 graphs:
   - { name: tiny, generator: kronecker, parameters: { scale: 8 }, sources: 2 }
 tables:

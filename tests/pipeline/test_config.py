@@ -64,5 +64,6 @@ def test_the_shipped_configs_are_valid(path):
 
 def test_the_schema_offers_what_the_library_has():
     keys = SCHEMA["properties"]
-    assert keys["graphs"]["items"]["properties"]["algorithms"]["items"]["enum"] == list(ALGORITHMS)
+    assert SCHEMA["$defs"]["graph_algorithms"]["items"]["enum"] == list(ALGORITHMS)
+    assert list(ALGORITHMS) == config.GRAPH_ALGORITHMS
     assert set(keys["sweep"]["properties"]["patterns"]["items"]["enum"]) >= set(PER_ITERATION)

@@ -10,6 +10,7 @@ try:
     validate(config, "../schemas/config.schema.yaml")
     GRAPHS = settings.by_name(config["graphs"], "graphs")
     TABLES = settings.by_name(config["tables"], "tables")
+    settings.check_named(config["tuner"]["graphs"], GRAPHS, "tuner > graphs")
     OTHER_RUNS = settings.runs_of(config["compare"])
 except WorkflowError as error:
     raise SystemExit(settings.describe_violation(error.__context__)) from None
@@ -30,6 +31,7 @@ if workflow.nodes is None:
 wildcard_constraints:
     dataset="[^/]+",
     algorithm="[a-z_]+",
+    corpus="study|whole",
 
 
 def for_each(datasets, pattern, only=None):
@@ -75,8 +77,17 @@ def options_sweep(wildcards):
     return rules.sweep_kmeans.output if wildcards.algorithm == "kmeans" else []
 
 
+def tuner_sweeps(wildcards):
+    shares = range(CORPORA[wildcards.corpus]["shares"])
+    named = config["tuner"]["graphs"] if wildcards.corpus == "study" else []
+    return [
+        *expand(rules.sweep_corpus.output, corpus=wildcards.corpus, share=shares),
+        *expand(rules.sweep_iterations.output, dataset=named),
+    ]
+
+
 def memory(base_mb, per_input=0, each_dataset=None):
-    """What a rule declares until it has a history: a base, and a multiple of its input.
+    """The memory declared until there is a history: a base, and a multiple of the input.
 
     A data set's own `mem_mb` overrides it, since a generator has no input to go by.
     """

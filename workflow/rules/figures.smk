@@ -50,7 +50,13 @@ FIGURES = {
     "kmeans_options": for_each(TABLES, rules.sweep_kmeans.output[0], only="kmeans"),
     "algorithms": RUNS,
     "timeline": rules.phases.output,
+    "trace": for_each(GRAPHS, rules.trace.output[0])[:1],
 }
+if "tuner" in config["studies"]:
+    FIGURES["strategies"] = expand(rules.evaluate.output.winners, corpus="study")
+    FIGURES["tuner"] = expand(rules.evaluate.output.scores, corpus="study")
+if "placement" in config["studies"]:
+    FIGURES.update(dict.fromkeys(["pages", "offsets", "pieces"], TRANSFERS))
 if OTHER_RUNS:
     FIGURES["comparison"] = RUNS + OTHER_RUNS
 

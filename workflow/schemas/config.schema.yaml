@@ -19,6 +19,36 @@ properties:
         items:
           enum: [layout, direction, fusion, frontier, balance, duplicates, writes, stepping]
       trials: { $ref: "#/$defs/count", default: 6 }
+  studies:
+    type: array
+    default: []
+    items: { enum: [tuner, graph_speed, mining_speed, reductions, reservations, placement] }
+  tuner:
+    type: object
+    default: {}
+    additionalProperties: false
+    properties:
+      max_edges: { type: [integer, "null"], minimum: 20000 }
+      per_family: { type: [integer, "null"], minimum: 1 }
+      jobs: { $ref: "#/$defs/count", default: 1 }
+      algorithms: { $ref: "#/$defs/graph_algorithms", minItems: 1, default: [bfs] }
+      graphs: { type: array, items: { type: string }, uniqueItems: true, default: [] }
+  hugepages: { type: array, items: { type: string }, default: [] }
+  placement:
+    type: object
+    default: {}
+    additionalProperties: false
+    properties:
+      transports:
+        type: array
+        default: [shared-memory, tcp, network]
+        uniqueItems: true
+        items: { enum: [shared-memory, tcp, network] }
+      adapter: { type: string, default: "" }
+      launcher: { type: string, minLength: 1, default: srun --mpi=pmix }
+      nodes: { $ref: "#/$defs/count", default: 2 }
+      ranks: { type: integer, minimum: 2, default: 2 }
+      quick: { type: boolean, default: false }
   graphs:
     type: array
     default: []
@@ -40,11 +70,7 @@ properties:
         mem_mb: { $ref: "#/$defs/count" }
         directed: { type: boolean }
         columns: { type: array, items: { type: [string, integer] }, minItems: 2, maxItems: 3 }
-        algorithms:
-          type: array
-          default: [bfs]
-          uniqueItems: true
-          items: { enum: [bfs, sssp, pagerank, connected_components, betweenness] }
+        algorithms: { $ref: "#/$defs/graph_algorithms", default: [bfs] }
         sources:
           default: 4
           type: [integer, array]
@@ -84,6 +110,10 @@ properties:
         components: { $ref: "#/$defs/count", default: 8 }
         covariance: { enum: [full, tied, diag, spherical], default: full }
 $defs:
+  graph_algorithms:
+    type: array
+    uniqueItems: true
+    items: { enum: [bfs, sssp, pagerank, connected_components, betweenness] }
   count: { type: integer, minimum: 1 }
   name:
     type: string

@@ -1,6 +1,6 @@
 """Reading the config, beyond what its schema can say. Every Snakemake process imports this."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import Any
 from phasefit.errors import InputError
 
 Entry = dict[str, Any]
+
+GRAPH_ALGORITHMS = ["bfs", "sssp", "pagerank", "connected_components", "betweenness"]
 
 _ORIGINS = ("url", "path", "generator")
 # These say what to do with a data set, so changing one must not prepare it again.
@@ -25,6 +27,12 @@ def by_name(entries: Iterable[Entry], section: str) -> dict[str, Entry]:
             raise InputError(f"config: give {name!r} exactly one of {', '.join(_ORIGINS)}")
         found[name] = entry
     return found
+
+
+def check_named(names: Iterable[str], known: Collection[str], key: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"config, {key}: {name!r} is none of {', '.join(known)}")
 
 
 def recipe(entry: Entry) -> Entry:

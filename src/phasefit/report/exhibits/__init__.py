@@ -8,7 +8,7 @@ import pandas as pd
 from phasefit import tables
 from phasefit.files import StrPath
 from phasefit.report import style, tabular
-from phasefit.report.exhibits import pipeline
+from phasefit.report.exhibits import pipeline, placement, tuner
 
 Exhibit = Callable[[Sequence[StrPath], Sequence[StrPath]], pd.DataFrame]
 
@@ -17,6 +17,12 @@ EXHIBITS: dict[str, Exhibit] = {
     "algorithms": pipeline.algorithms,
     "kmeans_options": pipeline.kmeans_options,
     "timeline": pipeline.timeline,
+    "strategies": tuner.strategies,
+    "tuner": tuner.against_the_best,
+    "trace": tuner.trace,
+    "pages": placement.pages,
+    "offsets": placement.offsets,
+    "pieces": placement.pieces,
     "comparison": pipeline.comparison,
 }
 

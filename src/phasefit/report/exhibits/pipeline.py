@@ -1,18 +1,15 @@
 """What the sweeps and runs of the config's data sets measured."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from phasefit.files import StrPath
+from phasefit.files import Paths
 from phasefit.history import schemas
 from phasefit.report import bars, style
 from phasefit.report.timeline import largest_runs, save_timelines
 from phasefit.results.pipeline import AUTOTUNED, SWEEPS, TIMINGS
-
-Paths = Sequence[StrPath]
 
 _COLUMNS = 3
 

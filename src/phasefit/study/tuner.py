@@ -1,0 +1,64 @@
+"""Sweeping the corpus, training the autotuner on the record, and scoring what it learnt."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from phasefit import graph, phase, tables
+from phasefit.files import StrPath, replacing
+from phasefit.graph.tuning import corpus, evaluation, explain, models, retraining, sweep, training
+from phasefit.results import tuner
+from phasefit.study.job import log
+
+
+def sweep_share(
+    output: StrPath,
+    *,
+    share: int,
+    shares: int,
+    max_edges: int | None,
+    per_family: int | None,
+    algorithms: Sequence[str],
+    device: str,
+) -> None:
+    """Sweep one job's share of the corpus. Its graphs' own tables outlive an interrupted job."""
+    names = corpus.names(max_edges or math.inf, per_family)[share::shares]
+    unfinished = Path(output).with_name(f".{Path(output).stem}-{'-'.join(algorithms)}")
+    swept = retraining.sweep_corpus(unfinished, device=device, names=names, algorithms=algorithms)
+    tuner.SWEEP.write(output, tuner.SWEEP.read(*(path for path in swept if path.stem in names)))
+    shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def sweep_dataset(
+    prepared: StrPath, output: StrPath, *, dataset: str, algorithms: Sequence[str], device: str
+) -> None:
+    loaded = graph.Graph.load(prepared)
+    sweep.sweep_graph(loaded, output, dataset, device=device, algorithms=algorithms)
+
+
+def train(sweeps: Sequence[StrPath], table: StrPath, model: StrPath, rules: StrPath) -> None:
+    """Join the sweeps into one table, and train on its generated graphs."""
+    swept = tuner.SWEEP.read(*sweeps)
+    with phase("train"):
+        trained = training.train(swept, leave_out=[sweep.REAL])
+    tuner.SWEEP.write(table, swept, device=trained.machine.device_name)
+    trained.save(model)
+    with replacing(rules) as temporary:
+        temporary.write_text(trained.rules(), "utf-8")
+
+
+def evaluate(table: StrPath, scores: StrPath, winners: StrPath) -> None:
+    swept, device = tuner.SWEEP.read(table), tables.provenance(table)["device"]
+    with phase("replay"):
+        tuner.EVALUATION.write(scores, evaluation.evaluate(swept), device=device)
+    tuner.WINNERS.write(winners, explain.winners(swept), device=device)
+
+
+def trace(prepared: StrPath, output: StrPath, *, algorithm: str, dataset: str, device: str) -> None:
+    traced = explain.trace(algorithm, graph.Graph.load(prepared), dataset, device=device)
+    tuner.TRACE.write(output, traced, chosen_by=models.find(device).reason)
+
+
+def install(model: StrPath) -> None:
+    log.warning("Installed %s", models.install(models.Model.load(model)))
