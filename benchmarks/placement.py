@@ -90,9 +90,27 @@ def residency(options: argparse.Namespace) -> Iterator[Figure]:
 
 
 def exchange(options: argparse.Namespace) -> Iterator[Figure]:
-    for megabytes in [1] if options.quick else [1, 2, 4]:
-        name = f"mpi4py exchange of {megabytes} MB"
-        yield from compare("exchange", megabytes * 10**6, name, "µs", ranks=2)
+    """mpi4py's own ping-pong, and one in which each rank sends back the bytes it has just got."""
+    bench = [sys.executable, "-m", "mpi4py.bench", "pingpong", "--no-header"]
+    bench += ["--min-size", str(MIB), "--max-size", str(MIB if options.quick else 4 * MIB)]
+    bench += [
+        "--skip-large",
+        "50",
+        "--skip-huge",
+        "50",
+        "--loop-large",
+        "200",
+        "--loop-huge",
+        "200",
+    ]
+    launcher = launch.on_this_node(2, "shared-memory")
+    for kind, option in {"NumPy arrays": "numpy", "bytearrays": "none"}.items():
+        for contender, added in allocators().items():
+            for line in run([*launcher, *bench, "--array", option], added).splitlines():
+                size, _, _, time_s, *_ = line.split()
+                name = f"mpi4py ping-pong of {int(size) // MIB} MiB {kind}"
+                yield name, contender, float(time_s) * 1e6, "µs"
+    yield from compare("echo", 2 * MIB, "mpi4py echo of 2 MiB", "µs", ranks=2)
 
 
 def pieces(options: argparse.Namespace) -> Iterator[Figure]:

@@ -84,7 +84,7 @@ def registration(size: int) -> float:
         return statistics.median(ring.registration_s(address, size) for _ in range(9)) * 1e6
 
 
-def exchange(size: int) -> float | None:
+def echo(size: int) -> float | None:
     """Microseconds one way, in a ping-pong of a NumPy array between two ranks."""
     import numpy as np
     from mpi4py import MPI

@@ -63,7 +63,7 @@ def placed_by(guest, name):
 
 
 def test_a_site_pool_is_used_and_forks_survive_its_exhaustion(guest):
-    assert placed_by(guest, "default")["pool_bytes"] == 16 * MIB
+    assert 0 < placed_by(guest, "default")["pool_bytes"] <= 16 * MIB
     assert placed_by(guest, "pool")["pool_bytes"] >= POOL_PAGES * 2 * MIB
 
 

@@ -15,7 +15,7 @@ from phasefit.results.placement import TRANSFERS
 
 Rows = list[dict[str, Any]]
 
-_REPEATS = 7
+_REPEATS = 15
 
 
 def has_adapter() -> bool:

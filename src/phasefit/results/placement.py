@@ -35,3 +35,19 @@ COMPARISONS = Schema(
         "unit": pa.string(),
     },
 )
+
+# A row per rank of one k-means fit. All hold the same model.
+RANKS = Schema(
+    "ranks",
+    1,
+    {
+        "dataset": pa.string(),
+        "rank": pa.int32(),
+        "node": pa.string(),
+        "rows": pa.int64(),
+        "time_s": pa.float64(),
+        "iterations": pa.int32(),
+        "inertia": pa.float64(),
+        "centers": pa.list_(pa.list_(pa.float64())),
+    },
+)

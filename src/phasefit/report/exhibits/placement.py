@@ -4,7 +4,7 @@ from textwrap import fill
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from phasefit.files import Paths
 from phasefit.report import bars, style
@@ -21,7 +21,7 @@ def pages(sources: Paths, images: Paths) -> pd.DataFrame:
     rows["pages"] = rows.variant.map({"small": "small pages", "huge": "hugepages"})
     denied = (rows.variant == "huge") & (rows.huge_fraction < _MOSTLY)
     rows.loc[denied, "pages"] = "hugepages asked for, not given"
-    numbers = bars.spread(rows, ["transport", "measure", "pages", "piece_bytes"], "value")
+    numbers = _quartiles(rows, ["transport", "measure", "pages", "piece_bytes"], "value")
     panels = numbers.groupby(["transport", "measure"], sort=False)
     with style.figure(*images, **_size(len(panels))) as figure:
         for axes, ((transport, measure), own) in zip(
@@ -30,7 +30,7 @@ def pages(sources: Paths, images: Paths) -> pd.DataFrame:
             _lines(axes, own, "pages", "piece_bytes", "value")
             _sizes_along(axes, "buffer")
             if measure.startswith("registration"):
-                axes.set_yscale("log")
+                _logarithmic(axes)
             else:
                 axes.set_ylim(bottom=0)
             _label(axes, transport, measure)
@@ -41,7 +41,7 @@ def offsets(sources: Paths, images: Paths) -> pd.DataFrame:
     rows = _read(sources, "offset")
     if rows.empty:
         return _nothing_sent(images)
-    numbers = bars.spread(rows, ["transport", "piece_bytes", "offset_bytes"], "time_us")
+    numbers = _quartiles(rows, ["transport", "piece_bytes", "offset_bytes"], "time_us")
     panels = numbers.groupby("transport", sort=False)
     with style.figure(*images, **_size(len(panels))) as figure:
         for axes, (transport, own) in zip(
@@ -50,7 +50,7 @@ def offsets(sources: Paths, images: Paths) -> pd.DataFrame:
             own = own.assign(size=own.piece_bytes.map(_bytes), at=own.offset_bytes.astype(str))
             _lines(axes, own, "size", "at", "time_us")
             axes.tick_params(axis="x", labelrotation=90)
-            axes.set(xlabel="offset in the page (bytes)", ylim=(0, None))
+            axes.set_xlabel("offset in the page (bytes)")
             _label(axes, transport, "latency (µs)")
     return numbers
 
@@ -60,7 +60,7 @@ def pieces(sources: Paths, images: Paths) -> pd.DataFrame:
     rows = _read(sources, "pieces").rename(columns={"variant": "method"})
     if rows.empty:
         return _nothing_sent(images)
-    numbers = bars.spread(rows, ["transport", "pieces", "method", "piece_bytes"], "time_us")
+    numbers = _quartiles(rows, ["transport", "pieces", "method", "piece_bytes"], "time_us")
     transports, counts = numbers.transport.unique(), sorted(numbers.pieces.unique())
     with style.figure(*images, height_in=2 * len(transports)) as figure:
         for part, transport in zip(
@@ -72,7 +72,8 @@ def pieces(sources: Paths, images: Paths) -> pd.DataFrame:
                 own = numbers[(numbers.transport == transport) & (numbers.pieces == count)]
                 _lines(axes, own, "method", "piece_bytes", "time_us")
                 _sizes_along(axes, f"each of {count} pieces")
-            row[0].set(yscale="log", ylabel="latency (µs)")
+            _logarithmic(row[0])
+            row[0].set_ylabel("latency (µs)")
             row[0].legend(fontsize=6.5)
     return numbers
 
@@ -80,6 +81,13 @@ def pieces(sources: Paths, images: Paths) -> pd.DataFrame:
 def _read(sources: Paths, *studies: str) -> pd.DataFrame:
     rows = TRANSFERS.read(*sources)
     return rows[rows.study.isin(studies)].assign(time_us=lambda own: own.time_s * 1e6)
+
+
+def _quartiles(rows: pd.DataFrame, keys: list[str], value: str) -> pd.DataFrame:
+    """Microsecond timings have wild outliers, so their range would hide all else."""
+    grouped = rows.groupby(keys, sort=False)[value]
+    columns = {value: 0.5, "low": 0.25, "high": 0.75}
+    return pd.DataFrame({name: grouped.quantile(q) for name, q in columns.items()}).reset_index()
 
 
 def _nothing_sent(images: Paths) -> pd.DataFrame:
@@ -95,23 +103,28 @@ def _size(panels: int) -> dict[str, float]:
 
 
 def _lines(axes: Axes, numbers: pd.DataFrame, series: str, x: str, y: str) -> None:
-    """Medians, in a band from the least to the greatest repeat."""
     for (name, own), marker in zip(numbers.groupby(series, sort=False), "os^", strict=False):
         (line,) = axes.plot(own[x], own[y], marker=marker, markersize=2.5, label=name)
         axes.fill_between(own[x], own.low, own.high, color=line.get_color(), alpha=0.15, lw=0)
     axes.grid(axis="y")
 
 
+def _logarithmic(axes: Axes) -> None:
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
 def _sizes_along(axes: Axes, label: str) -> None:
     axes.set_xscale("log", base=2)
-    axes.xaxis.get_major_locator().set_params(numticks=5)
+    axes.xaxis.set_major_locator(LogLocator(base=16))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: _bytes(size)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel(label)
 
 
 def _label(axes: Axes, transport: str, measure: str) -> None:
-    axes.set_title(fill(transport, 32), fontsize=8)
+    axes.set_title(fill(transport, 26), fontsize=8)
     axes.set_ylabel(measure)
     axes.legend(fontsize=6.5)
 
