@@ -141,6 +141,8 @@ class Arithmetic:
 
     def compare(self, op: str, left: Expr, right: Expr) -> Expr:
         weak, dtype = left.weak and right.weak, promote(left, right)
+        if weak and isinstance(left, Const) and isinstance(right, Const):
+            return Const(BOOL, bool(getattr(np, op)(left.value, right.value)), weak=True)
         if left.dtype.kind in "iu" and right.dtype.kind in "iu":
             # Integers compare exactly, whatever their types.
             dtype = join([left, right]).dtype

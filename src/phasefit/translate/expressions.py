@@ -115,7 +115,9 @@ class Expressions(Arithmetic, ABC):
             case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 return self.binary(OPERATORS[type(op)], self.scalar(left), self.scalar(right))
             case ast.UnaryOp(ast.Not(), operand):
-                return Apply(BOOL, "logical_not", (self.condition(operand),), weak=True)
+                if isinstance(holds := self.condition(operand), Const):
+                    return self.known(not holds.value)
+                return Apply(BOOL, "logical_not", (holds,), weak=True)
             case ast.UnaryOp(op, operand):
                 return self.unary(OPERATORS[type(op)], self.scalar(operand))
             case ast.BoolOp(op, values):

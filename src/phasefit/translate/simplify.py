@@ -71,6 +71,9 @@ class _Pass:
             case ir.If(_, Const(value=taken), body, orelse):
                 yield from body if taken else orelse
                 return
+            case ir.While(_, (*once, ir.Break())) if not any(ir.exits(tuple(once))):
+                yield from once
+                return
         yield node
 
     def _is_copy(self, value: Expr) -> bool:

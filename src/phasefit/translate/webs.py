@@ -29,8 +29,9 @@ class Webs:
     def assignments(self, mention: Hashable) -> list[ast.Name]:
         return [node for node in self._assignments if self.of(node) == self.of(mention)]
 
-    def read_on_entry(self) -> list[str]:
-        return sorted({node.id for node, found in self.sources.items() if node.id in found})
+    def read_on_entry(self) -> dict[str, ast.Name]:
+        """For each name whose value on entry may be read, the first such read."""
+        return {node.id: node for node, found in reversed(self.sources.items()) if node.id in found}
 
     def _block(self, body: Iterable[ast.AST], state: Reaching) -> Reaching:
         for node in body:

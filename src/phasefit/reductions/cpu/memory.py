@@ -1,0 +1,175 @@
+"""Where arrays are, and how a block of rows reads, writes and accumulates into them."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from phasefit.reductions.cpu.code import BYTES, FLOATS, Code, Value, constant, element_of, vector
+from phasefit.reductions.cpu.operators import Operators
+from phasefit.reductions.cpu.plan import Plan
+from phasefit.reductions.cpu.transpose import transpose
+from phasefit.translate import ir
+
+_ATOMICS = {"add": "add", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_UNALIGNED = constant(1, "i32")
+
+
+def stored(dtype: np.dtype) -> str:
+    return "i8" if dtype == ir.BOOL else element_of(dtype)
+
+
+class Memory:
+    """Every input is a word of the thread's frame, named by a key such as `("stride", array, 0)`."""
+
+    def __init__(self, plan: Plan, code: Code) -> None:
+        self.plan, self.code, self.loop = plan, code, plan.loop
+        self.operators = Operators(code, plan.options.vector_math)
+        self.inputs: dict[tuple[Hashable, ...], Value] = {}
+
+    def input(self, element: str, *key: Hashable) -> Value:
+        name = f"%{key[0]}.{len(self.inputs)}.in"
+        return self.inputs.setdefault(key, Value(name, element))
+
+    def size(self, number: int) -> Value:
+        """A constant that comes from a shape."""
+        if self.plan.options.constant_shapes:
+            return constant(number)
+        return self.input("i64", "number", number)
+
+    def extent(self, array: str, axis: int) -> Value:
+        known = self.loop.array(array).shape[axis]
+        return self.input("i64", "extent", array, axis) if known is None else self.size(known)
+
+    def position(self, array: str, indices: Sequence[Value], first_axis: int = 0) -> Value:
+        """An element's place in C order."""
+        place = indices[0]
+        for axis, index in enumerate(indices[1:], first_axis + 1):
+            place = self.code.op("add", self.code.op("mul", place, self.extent(array, axis)), index)
+        return place
+
+    def address(self, array: str, indices: Sequence[Value]) -> Value:
+        code, dtype = self.code, self.loop.array(array).dtype
+        base = self.input("ptr", "array", array)
+        if self.plan.layouts[array] == "C":
+            return code.at(base, self.position(array, indices), stored(dtype))
+        offset = constant(0)
+        for axis, index in enumerate(indices):
+            adjacent = self.is_adjacent(array, axis)
+            stride = dtype.itemsize if adjacent else self.input("i64", "stride", array, axis)
+            offset = code.op("add", offset, code.op("mul", index, stride))
+        return code.at(base, offset)
+
+    def is_adjacent(self, array: str, axis: int) -> bool:
+        """Whether neighbours along an axis are neighbours in memory."""
+        layout = self.plan.layouts[array]
+        return self.plan.size(array, axis + 1) == 1 if layout == "C" else (layout, axis) == ("F", 0)
+
+    def region(self, kind: str, array: str, place: Value, lane: Value | None = None) -> Value:
+        """The address of an element's lanes in the workspace, or of one of them."""
+        region = getattr(self.plan, kind)[array]
+        place = self.code.op("mul", place, region.lanes)
+        place = self.code.op("add", place, lane) if lane else place
+        return self.code.at(self.input("ptr", kind, array), place, stored(region.dtype))
+
+    def read(self, address: Value, dtype: np.dtype, lanes: int, mask: Value | None) -> Value:
+        """Load a scalar, adjacent lanes, or a lane from each of a vector of addresses."""
+        code, element = self.code, stored(dtype)
+        if address.lanes == 1 and (mask is None or lanes == 1):
+            value = code.load(address, element, lanes)
+        else:
+            idle = Value("zeroinitializer", element, lanes)
+            name = f"llvm.masked.{'load' if address.lanes == 1 else 'gather'}"
+            args = [address, _UNALIGNED, mask or code.spread(constant(1, "i1"), lanes), idle]
+            value = code.call(f"{name}.{idle.suffix}.{address.suffix}", args, element, lanes)
+        return code.op("icmp ne", value, 0) if dtype == ir.BOOL else value
+
+    def write(self, address: Value, value: Value, mask: Value | None) -> None:
+        code = self.code
+        value = code.convert("zext", value, "i8") if value.element == "i1" else value
+        if address.lanes == 1 and mask is None:
+            code.store(value, address)
+        else:
+            name = f"llvm.masked.{'store' if address.lanes == 1 else 'scatter'}"
+            args = [value, address, _UNALIGNED, mask or code.spread(constant(1, "i1"), value.lanes)]
+            code.call(f"{name}.{value.suffix}.{address.suffix}", args, "void")
+
+    def stage(self, first_row: Value) -> None:
+        code, lanes = self.code, self.plan.lanes
+        for array, region in self.plan.stages.items():
+            if self.plan.layouts[array] == "C":
+                corner = [first_row, *(constant(0) for _ in self.loop.array(array).shape[1:])]
+                source, target = self.address(array, corner), self.input("ptr", "stages", array)
+                width = self.plan.register_lanes(region.dtype)
+                transpose(code, source, target, stored(region.dtype), (lanes, region.size), width)
+                continue
+            rows = code.op("add", first_row, vector(range(lanes), "i64"))
+            rows = first_row if self.is_adjacent(array, 0) else rows
+            with code.count(0, region.size) as column:
+                values = self.read(self.address(array, [rows, column]), region.dtype, lanes, None)
+                self.write(self.region("stages", array, column), values, None)
+
+    def combine(self, array: str, old: Value, value: Value, fuse: bool = False) -> Value:
+        total = self.loop.totals[array]
+        if fuse and total.op == "add" and value.element in FLOATS:
+            return self.code.op("fadd contract", old, value)
+        return self.operators.apply(total.op, total.dtype, old, value)
+
+    def update(self, array: str, place: Value, value: Value) -> None:
+        """Accumulate one scalar."""
+        code, total = self.code, self.loop.totals[array]
+        address = code.at(self.input("ptr", "total", array), place, stored(total.dtype))
+        if array not in self.plan.form.shared:
+            old = self.read(address, total.dtype, 1, None)
+            self.write(address, self.combine(array, old, value, self.plan.options.fuse), None)
+        elif total.op in _ATOMICS and total.dtype.kind != "f":
+            value = code.convert("zext", value, stored(total.dtype))
+            code.emit(f"atomicrmw {_ATOMICS[total.op]} {address}, {value} monotonic", value.element)
+        else:
+            retry = code.name("retry")
+            code.begin(retry)
+            seen = code.emit(f"load atomic i64, {address} monotonic, align 8", "i64")
+            new = self.combine(array, code.convert("bitcast", seen, value.element), value)
+            new = code.convert("bitcast", new, "i64")
+            with code.when(code.op("icmp ne", new, seen)):
+                swap = f"cmpxchg weak {address}, {seen}, {new} monotonic monotonic"
+                outcome = code.emit(swap, "{i64, i1}")
+                code.jump_unless(code.emit(f"extractvalue {outcome}, 1", "i1"), retry)
+
+    def update_all(self, array: str, place: Value, values: Value, mask: Value | None) -> None:
+        """Accumulate a whole block into one element."""
+        code, total = self.code, self.loop.totals[array]
+        if mask:
+            values = code.select(mask, values, total.identity)
+        if array in self.plan.partials:
+            region = self.plan.partials[array]
+            address = self.region("partials", array, place)
+            partial = code.load(address, values.element, region.lanes)
+            for part in code.split(values, region.lanes):
+                partial = self.combine(array, partial, part, self.plan.options.fuse)
+            code.store(partial, address)
+        else:
+            if total.op in ("min", "max"):  # From the identity, so that a NaN is passed over.
+                values = self.combine(array, constant(total.identity, values.element), values)
+            self.update(array, place, self._across_lanes(array, values))
+
+    def _across_lanes(self, array: str, values: Value) -> Value:
+        code, element = self.code, element_of(self.loop.totals[array].dtype)
+        while values.lanes > 1:
+            if values.lanes * BYTES[values.element] <= self.plan.target.vector_bytes:
+                values = code.convert("fpext", values, element)
+            values = self.combine(
+                array, *code.split(values, values.lanes // 2), self.plan.options.fuse
+            )
+        return code.convert("fpext", values, element)
+
+    def flush_partials(self, keep: bool = True) -> None:
+        """Reset the lane partials, first adding them to the totals if they are to be kept."""
+        code = self.code
+        for array, region in self.plan.partials.items():
+            identity = constant(self.loop.totals[array].identity, element_of(region.dtype))
+            with code.count(0, region.size) as place:
+                address = self.region("partials", array, place)
+                if keep:
+                    partial = code.load(address, identity.element, region.lanes)
+                    self.update(array, place, self._across_lanes(array, partial))
+                code.store(code.spread(identity, region.lanes), address)

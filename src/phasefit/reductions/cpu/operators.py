@@ -1,0 +1,167 @@
+"""The IR's operators on LLVM values. None can trap, whatever an idle lane holds."""
+
+import math
+
+import numpy as np
+
+from phasefit.reductions.cpu import elementary
+from phasefit.reductions.cpu.code import BYTES, Code, Value, constant, element_of
+from phasefit.translate.library import FLOAT_FUNCTIONS, ROUNDINGS
+
+_ORDERS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
+_FLOAT_OPCODES = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_FLOAT_OPCODES |= {op: f"fcmp o{order}" for op, order in _ORDERS.items()}
+_FLOAT_OPCODES |= {"equal": "fcmp oeq", "not_equal": "fcmp une"}
+_INTEGER_OPCODES = {"add": "add", "subtract": "sub", "multiply": "mul", "and": "and", "or": "or"}
+_INTEGER_OPCODES |= {f"bitwise_{op}": op for op in ("and", "or", "xor")}
+_INTEGER_OPCODES |= {"equal": "icmp eq", "not_equal": "icmp ne"}
+_INTRINSICS = {op: op for op in (*ROUNDINGS, "sqrt", "copysign")} | {"absolute": "fabs"}
+
+
+class Operators:
+    def __init__(self, code: Code, vector_math: bool) -> None:
+        self.code, self.vector_math = code, vector_math
+
+    def cast(self, value: Value, source: np.dtype, dtype: np.dtype) -> Value:
+        code, element, signed = self.code, element_of(dtype), source.kind == "i"
+        if dtype.kind == "b":
+            return code.op("fcmp une" if source.kind == "f" else "icmp ne", value, 0)
+        wider = dtype.itemsize > source.itemsize or source.kind == "b"
+        if source.kind == "f" and dtype.kind == "f":
+            return code.convert("fpext" if wider else "fptrunc", value, element)
+        if source.kind == "f":
+            whole = code.convert("fptosi" if dtype.kind == "i" else "fptoui", value, element)
+            return code.emit(f"freeze {whole}", element, whole.lanes)
+        if dtype.kind == "f":
+            return code.convert("sitofp" if signed else "uitofp", value, element)
+        return code.convert(("sext" if signed else "zext") if wider else "trunc", value, element)
+
+    def apply(self, op: str, dtype: np.dtype, *args: Value) -> Value:
+        """`dtype` is that of the operands."""
+        code = self.code
+        match op, args:
+            case "select", _:
+                return code.select(*args)
+            case "min" | "max" | "minimum" | "maximum", (a, b):
+                better = self.apply("less" if op.startswith("min") else "greater", dtype, b, a)
+                if op.endswith("mum"):
+                    better = code.op("or", better, code.op("fcmp uno", b, b))
+                return code.select(better, b, a)
+        if dtype.kind == "f":
+            return self._floating(op, *args)
+        return self._integer(op, dtype.kind == "i", *args)
+
+    def _floating(self, op: str, *args: Value) -> Value:
+        code, x = self.code, args[0]
+        if op in _FLOAT_OPCODES:
+            return code.op(_FLOAT_OPCODES[op], *args)
+        if op in _INTRINSICS:
+            return code.intrinsic(_INTRINSICS[op], *args)
+        match op:
+            case "negative":
+                return code.emit(f"fneg {x}", x.element, x.lanes)
+            case "isnan":
+                return code.op("fcmp uno", x, x)
+            case "isinf" | "isfinite":
+                test = "fcmp oeq" if op == "isinf" else "fcmp olt"
+                return code.op(test, code.intrinsic("fabs", x), math.inf)
+            case "exp" | "log" if self.vector_math:
+                return getattr(elementary, op)(code, x)
+            case "floor_divide" | "remainder":
+                return self._float_divmod(*args)[op == "remainder"]
+        return self._library("tgamma" if op == "gamma" else FLOAT_FUNCTIONS[op], *args)
+
+    def _library(self, name: str, *args: Value) -> Value:
+        """Call the C library, once for each lane."""
+        code, element, lanes = self.code, args[0].element, max(arg.lanes for arg in args)
+        name += "f" * (element == "float")
+        if lanes == 1:
+            return code.call(name, args, element)
+        readers, room = [code.spill(arg) for arg in args], code.variable(element, lanes)
+        with code.count(0, lanes) as lane:
+            result = code.call(name, [read(lane) for read in readers], element)
+            code.store(result, code.at(room, lane, element))
+        return code.load(room, element, lanes)
+
+    def _float_divmod(self, a: Value, b: Value) -> tuple[Value, Value]:
+        code, rest = self.code, self._library("fmod", a, b)
+        signs = code.op("xor", code.op("fcmp olt", rest, 0), code.op("fcmp olt", b, 0))
+        inexact = code.op("fcmp une", rest, 0)
+        adjust = code.op("and", inexact, signs)
+        quotient = code.op("fdiv", code.op("fsub", a, rest), b)
+        quotient = code.select(adjust, code.op("fsub", quotient, 1), quotient)
+        whole = code.intrinsic("floor", quotient)
+        short = code.op("fcmp ogt", code.op("fsub", quotient, whole), 0.5)
+        whole = code.select(short, code.op("fadd", whole, 1), whole)
+        rest = code.select(adjust, code.op("fadd", rest, b), rest)
+        return (
+            code.select(code.op("fcmp oeq", b, 0), code.op("fdiv", a, b), whole),
+            code.select(inexact, rest, code.intrinsic("copysign", 0.0, b)),
+        )
+
+    def _integer(self, op: str, signed: bool, *args: Value) -> Value:
+        code, a, b = self.code, args[0], args[-1]
+        if op in _INTEGER_OPCODES:
+            return code.op(_INTEGER_OPCODES[op], a, b)
+        if op in _ORDERS:
+            return code.op(f"icmp {'us'[signed]}{_ORDERS[op]}", a, b)
+        match op:
+            case "negative":
+                return code.op("sub", 0, a)
+            case "invert" | "logical_not":
+                return code.invert(a)
+            case "absolute":
+                return code.select(code.op("icmp slt", a, 0), code.op("sub", 0, a), a)
+            case "within":
+                return code.op("icmp ult", code.op("add", a, b), code.op("add", b, b))
+            case "wrap":
+                return code.select(code.op("icmp slt", a, 0), code.op("add", a, b), a)
+            case "left_shift" | "right_shift":
+                width = 8 * BYTES[a.element]
+                fits = code.op("icmp ult", b, width)
+                count = code.select(fits, b, width - 1)
+                if signed and op == "right_shift":
+                    return code.op("ashr", a, count)
+                return code.select(fits, code.op("shl" if op[0] == "l" else "lshr", a, count), 0)
+            case "power":
+                return self._power(*code.alike(a, b))
+        return self._divmod(signed, a, b)[op == "remainder"]
+
+    def _divmod(self, signed: bool, a: Value, b: Value) -> tuple[Value, Value]:
+        code = self.code
+        b = code.emit(f"freeze {b}", b.element, b.lanes)
+        zero = code.op("icmp eq", b, 0)
+        if not signed:
+            b = code.select(zero, 1, b)
+            return code.select(zero, 0, code.op("udiv", a, b)), code.op("urem", a, b)
+        # The lowest integer divided by -1 would trap, as division by zero would.
+        special = code.op("or", zero, code.op("icmp eq", b, -1))
+        safe = code.select(special, 1, b)
+        quotient = code.op("sdiv", a, safe)
+        rest = code.op("sub", a, code.op("mul", quotient, safe))
+        signs = code.op("icmp slt", code.op("xor", rest, safe), 0)
+        adjust = code.op("and", code.op("icmp ne", rest, 0), signs)
+        quotient = code.select(adjust, code.op("sub", quotient, 1), quotient)
+        return (
+            code.select(special, code.op("mul", a, b), quotient),
+            code.select(adjust, code.op("add", rest, safe), rest),
+        )
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        code, element, lanes = self.code, base.element, base.lanes
+        rooms = [code.variable(element, lanes) for _ in range(3)]
+        head, end = code.name("power"), code.name("powered")
+        for value, room in zip(
+            code.alike(constant(1, element), base, exponent), rooms, strict=True
+        ):
+            code.store(value, room)
+        code.begin(head)
+        result, base, exponent = (code.load(room, element, lanes) for room in rooms)
+        code.jump_unless(code.any(code.op("icmp ne", exponent, 0)), end)
+        odd = code.convert("trunc", exponent, "i1")
+        code.store(code.select(odd, code.op("mul", result, base), result), rooms[0])
+        code.store(code.op("mul", base, base), rooms[1])
+        code.store(code.op("lshr", exponent, 1), rooms[2])
+        code.jump(head)
+        code.begin(end)
+        return code.load(rooms[0], element, lanes)

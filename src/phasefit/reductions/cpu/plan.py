@@ -1,0 +1,167 @@
+"""How a loop will run on the CPU: the block of rows, and where every array lives."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from phasefit.reductions.cpu.native import Target
+from phasefit.reductions.cpu.options import Options
+from phasefit.reductions.cpu.tiling import Tiling
+from phasefit.reductions.cpu.variance import Branches, Path, Variance, located
+from phasefit.reductions.independence import accesses
+from phasefit.reductions.loop import Loop
+from phasefit.translate import ir
+from phasefit.translate.ranges import LARGEST_EXTENT, Ranges
+
+FLOAT32 = np.dtype(np.float32)
+CACHE_LINE = 64
+# Lane partials are added to their float64 totals after each lane has taken this many rows.
+ROWS_PER_PARTIAL = 256
+# Each of these should stay within a core's second-level cache.
+_LARGEST_PARTIALS = 512 << 10
+_LARGEST_STAGE = 512 << 10
+# Local arrays are as many times larger as a block has rows.
+_LARGEST_LOCALS = 4 << 20
+_LONGEST_BLOCK = 128
+
+
+class Form(NamedTuple):
+    """What a plan takes from the arguments."""
+
+    simd: bool
+    layouts: tuple[tuple[str, str], ...]  # "C", "F", or "A" for any other strides.
+    shared: frozenset[str]  # Reduction objects too large for a copy in every thread.
+
+
+@dataclass(frozen=True)
+class Region:
+    """Part of a thread's workspace: `size` elements of `lanes` values each."""
+
+    dtype: np.dtype
+    size: int
+    lanes: int
+
+    @property
+    def nbytes(self) -> int:
+        return -(-self.size * self.lanes * self.dtype.itemsize // CACHE_LINE) * CACHE_LINE
+
+
+class Plan:
+    def __init__(self, loop: Loop, form: Form, options: Options, target: Target) -> None:
+        self.loop, self.form, self.options, self.target = loop, form, options, target
+        self.layouts: Mapping[str, str] = dict(form.layouts)
+        self.scalar = Branches(loop.function).function  # For rows that do not fill a block.
+        self.checks = list(dict.fromkeys(
+            (node.where, node.error, node.message)
+            for node in ir.walk(self.scalar.body)
+            if isinstance(node, ir.Check)
+        ))  # fmt: skip
+        names = [node.array for node in ir.walk(self.scalar.body) if isinstance(node, ir.Allocate)]
+        self.lanes = self._block_rows(names) if form.simd else 1
+        self.locals = {n: Region(loop.array(n).dtype, self.size(n) or 0, self.lanes) for n in names}
+        self.tiling = Tiling(self.scalar, options.tile if self.lanes > 1 else 1)
+        self.vector = self.tiling.function
+        self.variance = Variance(self.vector.body, loop.counter)
+        self.ranges = Ranges(self.vector, {loop.counter: (loop.first_row, LARGEST_EXTENT)})
+        self.stages = dict(self._stages()) if self.lanes > 1 and options.transpose else {}
+        # Sums whose terms stay in float32 for a while.
+        self.narrow = set(loop.totals) if options.narrow_partials else set()
+        for node, path in located(self.scalar.body):
+            if isinstance(node, ir.Accumulate) and not _is_short_sum(node, path):
+                self.narrow.discard(node.array)
+        self.partials = dict(self._partials()) if self.lanes > 1 and options.lane_partials else {}
+
+    def size(self, name: str, first_axis: int = 0) -> int | None:
+        shape = self.loop.array(name).shape[first_axis:]
+        return None if None in shape else math.prod(size or 0 for size in shape)
+
+    def register_lanes(self, dtype: np.dtype) -> int:
+        return min(self.lanes, self.target.vector_bytes // dtype.itemsize)
+
+    def _block_rows(self, local_arrays: list[str]) -> int:
+        """Enough to fill a few registers with the type that the innermost loop computes in."""
+        work = [
+            (sum(not isinstance(outer, ir.If) for outer, _ in path), part.dtype.itemsize)
+            for node, path in located(self.scalar.body)
+            for part in ir.subexpressions(node)
+            if isinstance(part, ir.Load | ir.Apply) and part.dtype.kind == "f"
+        ]
+        vectors = self.options.vectors
+        if vectors == "auto":
+            nested = any(isinstance(node, ir.For) for node in ir.walk(self.scalar.body))
+            vectors = self.target.registers // 8 if nested else 1
+        lanes = min(
+            _LONGEST_BLOCK, vectors * self.target.vector_bytes // max(work, default=(0, 4))[1]
+        )
+        row_bytes = sum(
+            (self.size(n) or 0) * self.loop.array(n).dtype.itemsize for n in local_arrays
+        )
+        while lanes > 1 and lanes * row_bytes > _LARGEST_LOCALS:
+            lanes //= 2
+        return lanes
+
+    def _stages(self) -> Iterator[tuple[str, Region]]:
+        """Inputs whose block is transposed first, so that a column of it is one vector."""
+        row = ir.Var(ir.INT, self.loop.counter)
+        for name in sorted(self.loop.spanning & self.layouts.keys()):
+            found, kind = list(accesses(self.vector.body, name)), self.loop.array(name)
+            columns = {each.indices[1:] for each in found if each.indices[0] == row}
+            columns = {column for column in columns if not self.variance.varies(*column)}
+            region = Region(kind.dtype, self.size(name, 1) or 0, self.lanes)
+            swept = any(ir.reads(index) for column in columns for index in column)
+            if (
+                all(isinstance(each, ir.Load) for each in found)
+                and (self.layouts[name] == "C" or len(kind.shape) == 2)
+                and (swept or 2 * len(columns) >= region.size)
+                and region.size > 1
+                and region.nbytes <= _LARGEST_STAGE
+            ):
+                yield name, region
+
+    def _partials(self) -> Iterator[tuple[str, Region]]:
+        """Objects that get a vector for each element, where all rows update the same one."""
+        for name, total in self.loop.totals.items():
+            dtype = FLOAT32 if name in self.narrow else total.dtype
+            region = Region(dtype, self.size(name) or 0, self.register_lanes(dtype))
+            found = accesses(self.vector.body, name)
+            uniform = any(not self.variance.varies(*each.indices) for each in found)
+            if uniform and dtype != ir.BOOL and 0 < region.nbytes <= _LARGEST_PARTIALS:
+                yield name, region
+
+    def describe(self) -> Iterator[str]:
+        spelling, bits = self.loop.spelling, 8 * self.target.vector_bytes
+        if self.lanes == 1:
+            yield "one row at a time"
+        else:
+            yield f"blocks of {self.lanes} rows, across the lanes of {bits}-bit vectors"
+        for name in self.stages:
+            yield f"{spelling[name]}: each block is transposed"
+        for node in self.tiling.tiled:
+            yield f"line {node.where.line}: register tiles of {self.options.tile} iterations"
+        for name, total in self.loop.totals.items():
+            home = f"a {total.dtype} copy for each thread"
+            if name in self.form.shared:
+                home = f"one {total.dtype} copy, updated atomically"
+                if total.dtype.kind == "f" and total.op in ("add", "multiply"):
+                    home += ", so its last bits may differ between runs"
+            if name in self.partials:
+                home += f"; {self.partials[name].dtype} partials in each lane"
+            yield f"{spelling[name]}: {home}"
+
+
+def _is_short_sum(node: ir.Accumulate, path: Path) -> bool:
+    """Whether an inner loop adds one float32 product to each element, for each row.
+
+    There the conversion to float64 would be most of the work, and the terms are rounded already.
+    """
+    indices = set(node.indices)
+    loops = [outer for outer, _ in path if not isinstance(outer, ir.If)]
+    match node.op, node.value:
+        case "add", ir.Cast(_, ir.Apply(dtype, "multiply") | ir.Var(dtype)) if dtype == FLOAT32:
+            counters = (ir.Var(ir.INT, ir.target(loop) or "") for loop in loops)
+            product = isinstance(node.value.value, ir.Apply) or len(loops) > 1
+            return product and bool(loops) and indices.issuperset(counters)
+    return False
