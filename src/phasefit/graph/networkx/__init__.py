@@ -1,0 +1,54 @@
+"""The NetworkX backend: `nx.pagerank(G, backend="phasefit")`.
+
+NetworkX looks its functions up in this module by name. One that is given an option that it lacks
+raises NotImplementedError, which NetworkX takes as declining.
+"""
+
+from typing import Any
+
+import networkx as nx
+
+from phasefit.graph.networkx.centrality import betweenness_centrality, pagerank
+from phasefit.graph.networkx.components import (
+    connected_components,
+    is_connected,
+    number_connected_components,
+)
+from phasefit.graph.networkx.converted import Converted
+from phasefit.graph.networkx.paths import (
+    all_pairs_dijkstra_path_length,
+    all_pairs_shortest_path_length,
+    shortest_path_length,
+    single_source_dijkstra_path_length,
+    single_source_shortest_path_length,
+)
+
+# NetworkX has already refused the wrong kind of graph, and our components are weak.
+weakly_connected_components = connected_components
+number_weakly_connected_components = number_connected_components
+is_weakly_connected = is_connected
+
+__all__ = [
+    "all_pairs_dijkstra_path_length",
+    "all_pairs_shortest_path_length",
+    "betweenness_centrality",
+    "connected_components",
+    "is_connected",
+    "is_weakly_connected",
+    "number_connected_components",
+    "number_weakly_connected_components",
+    "pagerank",
+    "shortest_path_length",
+    "single_source_dijkstra_path_length",
+    "single_source_shortest_path_length",
+    "weakly_connected_components",
+]
+
+
+def convert_from_nx(graph: nx.Graph, *unused: Any, **attributes_to_keep: Any) -> Converted:
+    """Attributes are read from the original when a function first needs them."""
+    return Converted(graph)
+
+
+def convert_to_nx(result: Any, *, name: str | None = None) -> Any:
+    return result.original if isinstance(result, Converted) else result

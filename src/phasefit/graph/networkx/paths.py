@@ -1,0 +1,90 @@
+"""NetworkX's shortest path lengths. The names and parameters are NetworkX's."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from phasefit.graph.algorithms.bfs import bfs
+from phasefit.graph.algorithms.sssp import sssp
+from phasefit.graph.networkx.converted import Converted, Weighted
+
+Lengths = dict[Hashable, Any]
+
+
+def single_source_shortest_path_length(
+    G: Converted, source: Hashable, cutoff: float | None = None
+) -> Lengths:
+    hops = bfs(G.graph(), G.index(source))
+    # NetworkX goes on while its level is below the cutoff, which rounds a fraction up.
+    return _nearest_first(G, hops, hops >= 0, None if cutoff is None else np.ceil(cutoff), True)
+
+
+def single_source_dijkstra_path_length(
+    G: Converted, source: Hashable, cutoff: float | None = None, weight: Any = "weight"
+) -> Lengths:
+    graph, whole = _not_negative(G, weight)
+    distances = sssp(graph, G.index(source))
+    return _nearest_first(G, distances, np.isfinite(distances), cutoff, whole)
+
+
+def all_pairs_shortest_path_length(
+    G: Converted, cutoff: float | None = None
+) -> Iterator[tuple[Hashable, Lengths]]:
+    return ((node, single_source_shortest_path_length(G, node, cutoff)) for node in G.nodes)
+
+
+def all_pairs_dijkstra_path_length(
+    G: Converted, cutoff: float | None = None, weight: Any = "weight"
+) -> Iterator[tuple[Hashable, Lengths]]:
+    _not_negative(G, weight)  # Declining must not wait for the first item.
+    return ((n, single_source_dijkstra_path_length(G, n, cutoff, weight)) for n in G.nodes)
+
+
+def shortest_path_length(
+    G: Converted,
+    source: Hashable = None,
+    target: Hashable = None,
+    weight: Any = None,
+    method: str = "dijkstra",
+) -> Any:
+    if method not in ("dijkstra", "bellman-ford"):
+        raise ValueError(f"method not supported: {method}")
+    if source is None and target is None:
+        if weight is None:
+            return all_pairs_shortest_path_length(G)
+        return all_pairs_dijkstra_path_length(G, weight=weight)
+    if source is None:
+        G = Converted(G.original.reverse(copy=False)) if G.is_directed() else G
+        source, target = target, None
+    if weight is None:
+        lengths = single_source_shortest_path_length(G, source)
+    else:
+        lengths = single_source_dijkstra_path_length(G, source, weight=weight)
+    if target is None:
+        return lengths
+    if target not in lengths:
+        if weight is None:
+            G.index(target)  # Only the unweighted search tells an unknown target from a far one.
+        raise nx.NetworkXNoPath(f"No path between {source} and {target}.")
+    return lengths[target]
+
+
+def _not_negative(G: Converted, weight: Any) -> Weighted:
+    weighted = G.weighted(weight)
+    weights = weighted.graph.outgoing.weights
+    if weights is not None and weights.min(initial=0) < 0:
+        raise NotImplementedError("phasefit finds no shortest paths over negative weights")
+    return weighted
+
+
+def _nearest_first(
+    G: Converted, lengths: np.ndarray, reached: np.ndarray, cutoff: float | None, whole: bool
+) -> Lengths:
+    if cutoff is not None:
+        reached &= lengths <= max(cutoff, 0)
+    order = np.flatnonzero(reached)
+    order = order[np.argsort(lengths[order], kind="stable")]
+    values = lengths[order].astype(np.int64 if whole else np.float64)
+    return dict(zip(G.nodes[order], values.tolist(), strict=True))

@@ -1,0 +1,113 @@
+import os
+import re
+import subprocess
+import sys
+from fractions import Fraction
+
+import networkx as nx
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*conversions to backend graphs")
+
+THEIR_TESTS = [
+    "link_analysis.tests.test_pagerank",
+    "centrality.tests.test_betweenness_centrality",
+    "components.tests.test_connected",
+    "components.tests.test_weakly_connected",
+    "shortest_paths.tests.test_generic",
+    "shortest_paths.tests.test_unweighted",
+    "shortest_paths.tests.test_weighted",
+]
+
+
+@pytest.fixture(params=[nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
+def untidy(request):
+    """Nodes of mixed types, some isolated, with loops, zero weights and edges without a weight."""
+    random = np.random.default_rng(0)
+    nodes = [*(f"v{i}" for i in range(30)), *((i, "pair") for i in range(30)), *range(-5, 5)]
+    graph = request.param()
+    graph.add_nodes_from(nodes)
+    for u, v, cost in random.integers(0, [60, 60, 9], (130, 3)).tolist():
+        graph.add_edge(nodes[u], nodes[v], **({"cost": cost} if cost < 8 else {}))
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (nx.single_source_shortest_path_length, {"source": "v1"}),
+        (nx.single_source_shortest_path_length, {"source": "v1", "cutoff": 1.5}),
+        (nx.single_source_dijkstra_path_length, {"source": "v1", "weight": "cost", "cutoff": 7}),
+        (nx.shortest_path_length, {"target": "v2", "weight": "cost"}),
+        (nx.all_pairs_dijkstra_path_length, {"weight": "cost"}),
+        (nx.shortest_path_length, {}),
+    ],
+)
+def test_path_lengths_equal_networkx(untidy, function, options):
+    assert dict(function(untidy, **options, backend="phasefit")) == dict(
+        function(untidy, **options)
+    )
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+def test_betweenness_equals_networkx(untidy, normalized):
+    ours = nx.betweenness_centrality(untidy, normalized=normalized, backend="phasefit")
+    assert ours == pytest.approx(nx.betweenness_centrality(untidy, normalized=normalized))
+
+
+def test_components_come_in_networkxs_order(untidy):
+    function = nx.weakly_connected_components if untidy.is_directed() else nx.connected_components
+    assert list(function(untidy, backend="phasefit")) == list(function(untidy))
+
+
+def test_pagerank_converges_in_the_same_round_as_networkx():
+    graph = nx.gnp_random_graph(60, 0.04, seed=1, directed=True)
+    outcomes = set()
+    for max_iter in range(40):
+        try:
+            expected = nx.pagerank(graph, max_iter=max_iter)
+        except nx.PowerIterationFailedConvergence:
+            with pytest.raises(nx.PowerIterationFailedConvergence):
+                nx.pagerank(graph, max_iter=max_iter, backend="phasefit")
+            outcomes.add("failed")
+        else:
+            ours = nx.pagerank(graph, max_iter=max_iter, backend="phasefit")
+            assert ours == pytest.approx(expected, rel=1e-9)
+            outcomes.add("converged")
+    assert outcomes == {"failed", "converged"}
+
+
+@pytest.mark.parametrize(
+    ("function", "weight", "options"),
+    [
+        (nx.pagerank, 5, {}),
+        (nx.pagerank, 1, {"personalization": {0: 1}}),
+        (nx.betweenness_centrality, 1, {"k": 2}),
+        (nx.betweenness_centrality, 1, {"endpoints": True}),
+        (nx.all_pairs_dijkstra_path_length, -1, {}),
+        (nx.all_pairs_dijkstra_path_length, 2**60, {}),
+        (nx.all_pairs_dijkstra_path_length, Fraction(1, 3), {}),
+        (nx.all_pairs_dijkstra_path_length, 1, {"weight": lambda u, v, data: 2}),
+    ],
+)
+def test_what_it_cannot_do_exactly_is_declined(function, weight, options):
+    graph = nx.path_graph(4)
+    graph.edges[0, 1]["weight"] = weight
+    with pytest.raises(NotImplementedError):
+        function(graph, **options, backend="phasefit")
+
+
+def test_networkxs_own_tests_pass_with_fallback_off(tmp_path):
+    modules = [f"networkx.algorithms.{name}" for name in THEIR_TESTS]
+    ran = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-rp", "--pyargs", *modules],
+        cwd=tmp_path,
+        env=os.environ | {"NETWORKX_TEST_BACKEND": "phasefit", "NETWORKX_FALLBACK_TO_NX": "False"},
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stdout[-4000:]
+    # Tests of what the backend declines are expected failures, so check that some really ran.
+    for name in ("test_pagerank", "test_florentine_families_graph", "test_is_connected"):
+        assert re.search(rf"^PASSED .*::{name}\b", ran.stdout, re.MULTILINE), name
