@@ -1,7 +1,6 @@
 """Run the whole pipeline with `device: cuda`, and check that its jobs used the GPU."""
 
 import argparse
-import json
 import shutil
 import subprocess
 import sys
@@ -10,10 +9,7 @@ from pathlib import Path
 from benchmarks.gpu_check.runner import ROOT
 from phasefit import history
 
-TOY_STUDY = {
-    "graphs": [{"name": "toy-graph", "generator": "kronecker", "parameters": {"scale": 6}}],
-    "tables": [{"name": "toy-table", "generator": "digits", "components": 2}],
-}
+TOY_STUDY = ROOT / "tests/pipeline/small.yaml"
 
 
 def main() -> None:
@@ -25,19 +21,19 @@ def main() -> None:
     for earlier in ("results", ".phasefit", ".snakemake"):
         shutil.rmtree(folder / earlier, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
-    config = folder / "config.json"
-    config.write_text(json.dumps({"device": "cuda"} | (TOY_STUDY if options.quick else {})))
-    where = ["--snakefile", ROOT / "Snakefile", "--directory", folder, "--configfile", config]
-    subprocess.run([sys.executable, "-m", "snakemake", "--cores", "all", *where], check=True)
+    settings = ["--config", "device=cuda", *(["--configfile", TOY_STUDY] if options.quick else [])]
+    where = ["--snakefile", ROOT / "Snakefile", "--directory", folder]
+    command = [sys.executable, "-m", "snakemake", "--cores", "all", *where, *settings]
+    subprocess.run(command, check=True)
 
     runs = history.runs(folder / ".phasefit")
     kernels = runs[runs.rule.str.match("run_|sweep_")]
     if kernels.empty:
         sys.exit("The history holds no job that runs kernels")
-    unseen = kernels[~(kernels.peak_gpu_mem_bytes.fillna(0) > 0)]
-    if not options.quick and not unseen.empty:
-        sys.exit(f"No GPU memory in the profiles of {', '.join(unseen.rule.unique())}")
-    print(f"{len(runs)} jobs, of which {len(kernels) - len(unseen)} show GPU memory")
+    peaks = kernels.peak_gpu_mem_bytes.fillna(0).groupby(kernels.rule).max()
+    if not options.quick and (unseen := list(peaks.index[peaks == 0])):
+        sys.exit(f"No GPU memory in the profiles of {', '.join(unseen)}")
+    print(f"{len(runs)} jobs, with at most {peaks.max() / 2**20:.0f} MiB on the GPU")
 
 
 if __name__ == "__main__":

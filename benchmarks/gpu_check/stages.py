@@ -15,10 +15,13 @@ PYTEST = (*PYTHON, "pytest", "-q", "-m", "cuda", "-p", "no:cacheprovider")
 _TAKES_GPU = re.compile(r"def \w+\([^)]*\bgpu\b|getfixturevalue\(\"gpu\"\)")
 _ABOUT_THE_EMULATOR = "tests/emulator"
 _SANITIZERS = ("memcheck", "racecheck", "synccheck")
-_SMALL_TESTS = {
-    "graphs": ("tests/graph/cuda/test_schedules.py", "-k", "random_switches or overrun"),
-    "reductions": ("tests/reductions",),
-}
+_SMALL_GRAPHS = ("tests/graph/cuda/test_schedules.py", "-k", "random_switches or overrun")
+
+
+def _gpu_tests(folder: str) -> list[str]:
+    """The files there that take the fixture. Others may import what a GPU host lacks."""
+    found = sorted(ROOT.glob(f"{folder}/**/test_*.py"))
+    return [str(path.relative_to(ROOT)) for path in found if _TAKES_GPU.search(path.read_text())]
 
 
 def intrinsics(options: Options, folder: Path) -> Iterator[Step]:
@@ -27,9 +30,8 @@ def intrinsics(options: Options, folder: Path) -> Iterator[Step]:
 
 def kernels(options: Options, folder: Path) -> Iterator[Step]:
     """A process for each file of tests, since a bad access fails all that follows it there."""
-    for path in sorted(ROOT.glob("tests/**/test_*.py")):
-        name = str(path.relative_to(ROOT))
-        if _TAKES_GPU.search(path.read_text()) and not name.startswith(_ABOUT_THE_EMULATOR):
+    for name in _gpu_tests("tests"):
+        if not name.startswith(_ABOUT_THE_EMULATOR):
             yield Step(name.removeprefix("tests/"), (*PYTEST, name), limit_s=400, emulates=True)
 
 
@@ -37,9 +39,10 @@ def sanitizer(options: Options, folder: Path) -> Iterator[Step]:
     """A rehearsal runs the same tests bare, as the emulator makes such checks itself."""
     program = shutil.which("compute-sanitizer")
     skip = "" if program or options.rehearse else "compute-sanitizer is not on PATH"
+    small = {"graphs": _SMALL_GRAPHS, "reductions": _gpu_tests("tests/reductions")}
     for tool in _SANITIZERS[:1] if options.rehearse else _SANITIZERS:
         watcher = () if options.rehearse else (program, "--tool", tool, "--error-exitcode", 9)
-        for name, tests in _SMALL_TESTS.items():
+        for name, tests in small.items():
             command = (*watcher, *PYTEST, "--exact-gpu-memory", *tests)
             yield Step(f"{tool}-{name}", command, emulates=True, skip=skip)
 

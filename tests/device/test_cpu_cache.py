@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import namedtuple
 
 import pytest
 
@@ -62,6 +63,17 @@ def test_entries_are_reused_only_while_cpu_code_and_bytes_are_the_same(start_job
 
     (tmp_path / "constants.py").write_text("STRIDE = 10")
     assert output(start_job()) == ["11", "10.5", "0"]
+
+
+def test_reordered_fields_of_an_argument_compile_anew(monkeypatch, tmp_path):
+    monkeypatch.setenv("PHASEFIT_CACHE", str(tmp_path))
+
+    def low_of(pair):
+        return pair.low
+
+    for fields in ("low high", "high low"):
+        pair = namedtuple("Pair", fields)(low=1, high=2)
+        assert cpu.jit(low_of)(pair) == 1
 
 
 def test_the_folder_follows_the_environment(monkeypatch, tmp_path):

@@ -62,7 +62,7 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), const Bi
 }  // namespace emulator
 
 #define EXPORT_KERNEL(kernel) \
-  extern "C" void call_##kernel(const emulator::Bits* arguments) { emulator::call(kernel, arguments); }
+  extern "C" void call_##kernel(const emulator::Bits* packed) { emulator::call(kernel, packed); }
 
 // Makes the loader allocate this library's thread-local storage, and says where it is.
 extern "C" void* shared_anchor() {
@@ -90,7 +90,8 @@ inline long long clock64() { return emulator::clock(); }
 inline unsigned __activemask() { return 1u << emulator::lane(); }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
-  return emulator::shuffle(mask, value, (emulator::lane() & -width) | (source & (width - 1)), width);
+  const int group = emulator::lane() & -width;
+  return emulator::shuffle(mask, value, group | (source & (width - 1)), width);
 }
 template <class T> T __shfl_up_sync(unsigned mask, T value, int delta, int width = warpSize) {
   return emulator::shuffle(mask, value, emulator::lane() - delta, width);
@@ -196,8 +197,12 @@ template <class T> bool signbit(T x) { return __builtin_signbit(x); }
 template <class T> T abs(T x) { return x <= 0 ? 0 - x : x; }
 inline long long llabs(long long x) { return abs(x); }
 // As on a card, a NaN loses to a number.
-template <class A, class B> auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; }
-template <class A, class B> auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
+template <class A, class B> auto min(A a, B b) -> decltype(a + b) {
+  return b < a || a != a ? b : a;
+}
+template <class A, class B> auto max(A a, B b) -> decltype(a + b) {
+  return b > a || a != a ? b : a;
+}
 }  // namespace emulator_math
 using namespace emulator_math;
 

@@ -1,9 +1,23 @@
 // Two correct kernels, in which `fault` plants one mistake at a time.
 
 enum Fault {
-  NONE, MISSING_BARRIER, WRITE_PAST_END, EARLY_RETURN, DIVERGENT_BARRIER, SHARED_OVERRUN,
-  STATIC_OVERRUN, MISALIGNED, NARROW_INDEX, UNINITIALISED, CACHED_OUTPUT, MISSING_SYNCWARP,
-  PLAIN_CLAIM, ACTIVE_MASK, DIVERGENT_SHUFFLE, MISSING_GRID_BARRIER, UNORDERED_ATOMIC,
+  NONE,
+  MISSING_BARRIER,
+  WRITE_PAST_END,
+  EARLY_RETURN,
+  DIVERGENT_BARRIER,
+  SHARED_OVERRUN,
+  STATIC_OVERRUN,
+  MISALIGNED,
+  NARROW_INDEX,
+  UNINITIALISED,
+  CACHED_OUTPUT,
+  MISSING_SYNCWARP,
+  PLAIN_CLAIM,
+  ACTIVE_MASK,
+  DIVERGENT_SHUFFLE,
+  MISSING_GRID_BARRIER,
+  UNORDERED_ATOMIC,
 };
 
 // The running sum within each block.
@@ -56,14 +70,16 @@ __device__ void expand(const int* offsets, const int* neighbors, int* hops, cons
   }
 }
 
-extern "C" __global__ void search(const int* offsets, const int* neighbors, int* hops, int* frontier,
-                                  int* next, int* counts, unsigned* arrivals, int fault) {
+extern "C" __global__ void search(const int* offsets, const int* neighbors, int* hops,
+                                  int* frontier, int* next, int* counts, unsigned* arrivals,
+                                  int fault) {
   __shared__ int threads_present;
   if (threadIdx.x == 0) threads_present = 0;
   if (fault != UNORDERED_ATOMIC) __syncthreads();
   atomicAdd(&threads_present, 1);
   for (int level = 1; counts[level - 1] > 0; level++) {
-    expand(offsets, neighbors, hops, frontier, counts[level - 1], next, counts + level, level, fault);
+    expand(offsets, neighbors, hops, frontier, counts[level - 1], next, counts + level, level,
+           fault);
     if (fault != MISSING_GRID_BARRIER) pf::grid_barrier(arrivals);
     int* const expanded = frontier;
     frontier = next;

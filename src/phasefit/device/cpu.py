@@ -10,6 +10,7 @@ import linecache
 import pickle
 import sys
 from collections.abc import Callable, Iterator
+from enum import EnumType
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import config, serialize
+from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
@@ -25,6 +26,7 @@ from numba.core.dispatcher import Dispatcher
 from phasefit.device import cache
 
 _COMPILER = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+_CONFIG: Any = numba.core.config
 _COVERED_BY_VERSION = ("numba", "llvmlite", "numpy", *sys.stdlib_module_names)
 
 
@@ -55,21 +57,21 @@ def load(source: str) -> ModuleType:
         del sys.modules[name]
         raise
     for value in vars(module).values():
-        if isinstance(value, Dispatcher) and not isinstance(value._cache, NullCache):
+        if isinstance(value, Dispatcher) and not isinstance(vars(value)["_cache"], NullCache):
             _with_cache(value)
     return module
 
 
 def _with_cache(dispatcher: Any) -> Any:
     if isinstance(dispatcher, Dispatcher):  # It is a plain function under NUMBA_DISABLE_JIT.
-        dispatcher._cache = _KernelCache(dispatcher)
+        vars(dispatcher)["_cache"] = _KernelCache(dispatcher)
     return dispatcher
 
 
 class _KernelCache(NullCache):
     """The compiled forms of one function, behind the interface that numba's dispatcher calls."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
@@ -77,15 +79,15 @@ class _KernelCache(NullCache):
         stored = cache.read(self._entry(signature))
         return None if stored is None else CompileResult._rebuild(context, *pickle.loads(stored))
 
-    def save_overload(self, signature: Any, compiled: CompileResult) -> None:
+    def save_overload(self, signature: Any, compiled: Any) -> None:
         # Such code holds addresses that mean nothing in another process.
         if not compiled.lifted and not compiled.library.has_dynamic_globals:
             cache.write(self._entry(signature), serialize.dumps(compiled._reduce()))
 
     def _entry(self, signature: Any) -> str:
         target = self._dispatcher.targetctx.codegen().magic_tuple()  # Triple, CPU, features.
-        settings = (config.BOUNDSCHECK, int(config.OPT), config.DEBUGINFO_DEFAULT)
-        code = list(_fingerprint(self._dispatcher, set()))
+        settings = (_CONFIG.BOUNDSCHECK, int(_CONFIG.OPT), _CONFIG.DEBUGINFO_DEFAULT)
+        code = [*_fingerprint(self._dispatcher, set()), *_field_names(signature)]
         key = cache.digest(_COMPILER, target, settings, str(signature), code)
         return f"cpu/{self._dispatcher.py_func.__name__}-{key}"
 
@@ -116,6 +118,10 @@ def _fingerprint(value: Any, seen: set[int], names: tuple[str, ...] = ()) -> Ite
             yield from _fingerprint(item, seen)
     elif isinstance(value, np.ndarray):
         yield value.dtype.str, value.shape, value.tobytes()
+    elif isinstance(value, EnumType):
+        yield repr(list(value))
+    elif isinstance(value, type) and hasattr(value, "_fields"):
+        yield repr(value), value._fields
     elif isinstance(value, int | float | complex | str | bytes | type | np.generic | np.dtype):
         yield repr(value)
     elif isinstance(value, numba.types.Type):
@@ -130,6 +136,13 @@ def _function_fingerprint(function: FunctionType, seen: set[int]) -> Iterator[ob
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for value in (*used, *captured, function.__defaults__):
         yield from _fingerprint(value, seen, names)
+
+
+def _field_names(kind: Any) -> Iterator[object]:
+    """Those of the named tuples in a signature, whose text gives only their types."""
+    yield from getattr(kind, "fields", ())
+    for member in kind if isinstance(kind, tuple) else getattr(kind, "types", ()):
+        yield from _field_names(member)
 
 
 def _names(code: CodeType) -> Iterator[str]:

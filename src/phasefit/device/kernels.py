@@ -1,6 +1,5 @@
 """Compiled kernels, and the checks on their arguments that CuPy does not make."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +42,9 @@ def _pack(parameter: str, argument: Any) -> np.generic:
         argument = argument.item()
     if not isinstance(argument, int | float):
         raise TypeError(f"expected a {dtype} scalar, got {type(argument).__name__}")
-    return dtype.type(argument if dtype.kind == "f" else operator.index(argument))
+    if isinstance(argument, float) and dtype.kind != "f":
+        raise TypeError(f"expected an integer, got {argument}")
+    return dtype.type(argument)
 
 
 def _address(element: str, argument: Any) -> int:

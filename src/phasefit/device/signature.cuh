@@ -57,5 +57,6 @@ template <class... Parameters> struct SignatureOf<void(Parameters...)> {
 
 }  // namespace pf
 
-#define PF_SIGNATURE(kernel) \
-  __device__ pf::Signature pf_signature_##kernel = pf::SignatureOf<decltype(kernel)>::named(#kernel);
+#define PF_SIGNATURE(kernel)                       \
+  __device__ pf::Signature pf_signature_##kernel = \
+      pf::SignatureOf<decltype(kernel)>::named(#kernel);

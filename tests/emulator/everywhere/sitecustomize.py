@@ -1,18 +1,17 @@
-"""With this folder on PYTHONPATH, every Python process takes the emulator for its card.
+"""With this folder on PYTHONPATH, every Python process takes the emulator for its GPU.
 
-It lets the GPU check rehearse whole commands and pipelines. Nothing heavy loads until a process
-asks for the GPU.
+It lets the GPU check rehearse whole commands and pipelines.
 """
 
-import sys
-from types import ModuleType
+from phasefit import device
 
 
-def emulated_card():
-    from tests.emulator.device import Emulator
+def emulated_gpu():
+    if device._found is None:
+        from tests.emulator.device import Emulator
 
-    return Emulator()
+        device._found = Emulator()
+    return device._found
 
 
-stand_in = sys.modules["phasefit.device.card"] = ModuleType("phasefit.device.card")
-stand_in.Card = emulated_card
+device.gpu = emulated_gpu

@@ -64,6 +64,12 @@ def test_a_launch_for_each_iteration_still_needs_few_round_trips(gpu):
     assert run.result().tolist() == list(range(151))
 
 
+def test_a_trace_charges_for_a_launch_where_one_was_chosen(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "time", lambda run: 1000.0)
+    trace = start(bfs.PROGRAM, chain(3), [0], ["fusion=launch", "fusion=block"]).advance(9)
+    assert (trace["seconds"] >= 1000).tolist() == [True, False, True, False]
+
+
 def test_a_run_longer_than_one_launch_may_be_goes_on(gpu, monkeypatch):
     monkeypatch.setattr(running, "_ITERATIONS_PER_LAUNCH", 7)
     assert bfs.bfs(chain(30), 0, device="cuda").tolist() == list(range(31))

@@ -1,5 +1,6 @@
 """A job on the GPU. The host only starts the kernel and reads two words of its state."""
 
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -10,10 +11,11 @@ from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cuda import source, trees, workspace
 from phasefit.graph.cuda.resident import Resident
 from phasefit.graph.programs import Search
-from phasefit.graph.schedule.patterns import CANDIDATES
+from phasefit.graph.schedule.patterns import CANDIDATES, PER_ITERATION
 
 # Of Phase in state.cuh.
 _START, _FINISHED = 0, 2
+_FUSION, _LAUNCH = PER_ITERATION.index("fusion"), CANDIDATES["cuda"]["fusion"].index("launch")
 
 _ITERATIONS_PER_LAUNCH = 2**16  # Between launches, Python can be interrupted.
 _TRACE_CHUNK = 1024
@@ -56,7 +58,7 @@ class Run:
         self._phase, self._iteration = _START, 0
 
         parents = self._resident.likely_parents() if isinstance(program, Search) else None
-        self._arguments = (
+        self._arguments: tuple[object, ...] = (
             *(vertices, edges, *self._resident.rows(), *self._resident.numbering(), parents),
             *map(self._arrays.get, extents),
             *(gpu.upload(job.sources), len(job.sources)),
@@ -89,7 +91,10 @@ class Run:
             end = min(first + len(trace), last)
             self._run(self._prepare(script, end, trace), end)
             records.append(gpu.download(trace[: self._iteration - first]))
-        return np.concatenate(records, dtype=TRACE_RECORD)
+        traced = np.concatenate(records, dtype=TRACE_RECORD)
+        if (relaunched := traced["choice"][:, _FUSION] == _LAUNCH).any():
+            traced["seconds"][relaunched] += self._launch_s
+        return traced
 
     def snapshot(self) -> object:
         copies = {name: self._gpu.copy(array) for name, array in self._arrays.items()}
@@ -109,13 +114,17 @@ class Run:
             return self._job.layout.rows.ids[values.astype(np.intp)]
         return values
 
+    @cached_property
+    def _launch_s(self) -> float:
+        """What a launch costs. The kernel's own clock misses it, and the tuner must not."""
+        idle = self._prepare(self._script, 0, None)
+        return min(self._gpu.time(lambda: self._gpu.submit(idle)) for _ in range(2))
+
     def _prepare(self, script: DeviceArray, end: int, trace: DeviceArray | None) -> Launch:
-        return self._gpu.prepare(
-            *(self._kernel, self._blocks, self._threads, *self._arguments),
-            *(script, *self._tree_sizes, len(script), self._iteration, end, trace),
-            shared_bytes=self._shared_bytes,
-            cooperative=True,
-        )
+        arguments = *self._arguments, script, *self._tree_sizes, len(script)
+        arguments += self._iteration, end, trace
+        options: dict[str, Any] = {"shared_bytes": self._shared_bytes, "cooperative": True}
+        return self._gpu.prepare(self._kernel, self._blocks, self._threads, *arguments, **options)
 
     def _run(self, launch: Launch, end: int) -> None:
         """Launch until iteration `end`. Only fusion=launch makes the kernel return before it.
