@@ -5,6 +5,7 @@ import sys
 import typer
 
 from phasefit.cli.doctor import doctor
+from phasefit.cli.graph import graph
 from phasefit.cli.hugepages import hugepages
 from phasefit.cli.mine import mine
 from phasefit.cli.record import record
@@ -21,6 +22,7 @@ app = typer.Typer(
 app.command(cls=Verbatim)(run)
 app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command()(report)
+app.command()(graph)
 app.command(cls=Verbatim)(snakemake)
 app.command(context_settings={"allow_interspersed_args": False})(hugepages)
 app.command()(doctor)

@@ -1,13 +1,14 @@
 """Every recorded run, as data frames.
 
 Jobs write journals. Reading the history first turns the finished ones into Parquet, where the
-folder can be written. pandas and pyarrow load on first use: fitting often needs neither.
+folder can be written. pandas and pyarrow load on first use.
 """
 
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from phasefit.errors import InputError
 from phasefit.files import StrPath
 from phasefit.history.journals import DamagedFileWarning
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
     from phasefit.monitor import Job
 
-__all__ = ["DamagedFileWarning", "compact", "phases", "runs", "samples"]
+__all__ = ["DamagedFileWarning", "compact", "phases", "profile", "runs", "samples"]
 
 
 def runs(directory: StrPath = ".phasefit") -> "pd.DataFrame":
@@ -42,6 +43,23 @@ def samples(
     from phasefit.history import frames
 
     return frames.samples(Path(directory), run_ids)
+
+
+def profile(
+    rule: str, input_bytes: float | None = None, directory: StrPath = ".phasefit"
+) -> "pd.DataFrame":
+    """A row for each phase of a rule, from its latest finished runs, scaled to an input size.
+
+    By default that is the largest size among them.
+    """
+    from phasefit.phases import alignment
+
+    finished = alignment.latest_finished(runs(directory))
+    own = finished[finished.rule == rule]
+    if own.empty:
+        known = ", ".join(sorted(set(finished.rule))) or "none"
+        raise InputError(f"{directory} has no finished run of {rule!r}. Its rules: {known}.")
+    return alignment.profile(alignment.align(own, phases(directory, own.run_id)), input_bytes)
 
 
 def compact(directory: StrPath = ".phasefit") -> None:

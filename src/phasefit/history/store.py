@@ -14,10 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from phasefit.errors import FormatError
+from phasefit.errors import FormatError, InputError
 from phasefit.history import journals
 from phasefit.history.journals import Journalled
-from phasefit.history.layout import files_of
 from phasefit.history.schemas import PHASES, RUNS, SAMPLES, VERDICTS
 from phasefit.monitor.recording import new_run_id
 from phasefit.tables import NewerFormatError, Schema
@@ -25,6 +24,13 @@ from phasefit.tables import NewerFormatError, Schema
 _MOST_SMALL_FILES = 8
 _SMALL_BYTES = 8 << 20
 _JOURNALS_PER_FILE = 2000
+
+
+def files_of(directory: Path, table: str) -> list[Path]:
+    """Oldest first, without the hidden ones that are still being written."""
+    if directory.is_file():
+        raise InputError(f"{directory} is a file. A history is a folder, such as .phasefit.")
+    return sorted((directory / table).glob("[!.]*.parquet"))
 
 
 def add(directory: Path, schema: Schema, table: pa.Table) -> None:

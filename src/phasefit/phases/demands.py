@@ -27,9 +27,13 @@ def phases_of(samples: Mapping[str, NDArray]) -> list[dict]:
     names = samples["name"]
     named = [0, *(np.flatnonzero(names[1:] != names[:-1]) + 1), len(names)]
     found = [cut for cut in _found_cuts(samples, edges) if _is_free(cut, names, named, edges)]
+    bounds = sorted({*named, *found})
+    for i in range(1, len(bounds) - 1):
+        if bounds[i] not in named:
+            bounds[i] = _beside_the_slope(samples["mem_bytes"], edges, *bounds[i - 1 : i + 2])
     return [
         {"phase": index, "name": names[start], **_demands(samples, edges, start, end)}
-        for index, (start, end) in enumerate(pairwise(sorted({*named, *found})))
+        for index, (start, end) in enumerate(pairwise(bounds))
     ]
 
 
@@ -70,6 +74,19 @@ def _is_free(cut: int, names: NDArray, named: list[int], edges: Array) -> bool:
     """A cut inside a named stretch, or just beside one, only repeats what the code has said."""
     beside = np.abs(edges[named[1:-1]] - edges[cut]) < max(3 * _SHORTEST_BIN_S, edges[-1] / 200)
     return not names[cut] and not beside.any()
+
+
+def _beside_the_slope(memory: NDArray, edges: Array, start: int, cut: int, end: int) -> int:
+    """Move a cut so that the climb to a peak, or the fall from it, belongs to the peak's phase."""
+    if memory[cut:end].max() > memory[start:cut].max():
+        body_end = max(np.searchsorted(edges, 0.2 * edges[start] + 0.8 * edges[cut]), start + 1)
+        while memory[cut - 1] > 1.1 * memory[start:body_end].max():
+            cut -= 1
+    else:
+        body = min(np.searchsorted(edges, 0.8 * edges[cut] + 0.2 * edges[end]), end - 1)
+        while memory[cut] > 1.1 * memory[body:end].max():
+            cut += 1
+    return cut
 
 
 def _demands(samples: Mapping[str, NDArray], edges: Array, start: int, end: int) -> dict:

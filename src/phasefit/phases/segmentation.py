@@ -74,29 +74,28 @@ def _noise(signal: Array, floor: Array) -> Array:
     Differences between neighbours give white noise. A channel that wanders moves further over
     several samples than over one, and a stretch of it says that much less about its level.
     """
-    lag = int(np.clip(len(signal) // 16, 1, LAG))
+    lag = int(np.clip(len(signal) // 16, 1, 8))
     near, far = np.abs(np.diff(signal, axis=0)), np.abs(signal[lag:] - signal[:-lag])
     white = np.sqrt(np.mean(near**2, axis=0) / 2)
-    typical_near, typical_far = np.quantile(near, QN, axis=0), np.quantile(far, QN, axis=0)
+    typical_near, typical_far = np.quantile(near, 0.6, axis=0), np.quantile(far, 0.6, axis=0)
     wander = np.maximum(typical_far / np.maximum(typical_near, 1e-9), 1)
-    noise = np.maximum(white, np.minimum(typical_far * wander**POW, CAP * signal.std(axis=0)))
+    # At worst a channel is a hundred or so independent values of its whole spread.
+    most = signal.std(axis=0) * np.sqrt(max(len(signal) / 150, 1))
+    noise = np.maximum(white, np.minimum(typical_far * wander**1.5, most))
     return np.maximum(noise, floor)
-
-
-LAG, QN, POW, CAP, PEN = 8, 0.6, 1.5, 1.0, 3.0
 
 
 def _cut(signal: Array, shortest: int) -> NDArray[np.int64]:
     import ruptures  # Takes a second to import, which runs too short to cut are spared.
 
-    penalty = PEN * np.log(len(signal)) + 2 * signal.shape[1]
+    penalty = 3 * np.log(len(signal)) + 2 * signal.shape[1]
     search = ruptures.KernelCPD(kernel="linear", min_size=shortest)
     edges = [0, *search.fit_predict(np.ascontiguousarray(signal), pen=penalty)]
     return np.array(_join_ramps(signal, edges, penalty)[1:-1], np.int64)
 
 
 def _join_ramps(signal: Array, edges: list[int], penalty: float) -> list[int]:
-    """Drop cuts, the least useful first, until each pays its penalty between straight lines."""
+    """Drop cuts, the least useful first, until each pays its way between straight lines."""
     time = np.arange(len(signal))[:, None]
     terms = np.stack([signal, signal * time, signal**2])
     sums = np.concatenate([np.zeros_like(terms[:, :1]), terms.cumsum(axis=1)], axis=1)
@@ -112,13 +111,10 @@ def _join_ramps(signal: Array, edges: list[int], penalty: float) -> list[int]:
         at = np.array(edges)
         apart = misfit(at[:-1], at[1:])
         worth = misfit(at[:-2], at[2:]) - apart[:-1] - apart[1:]
-        if worth.min() > JOIN * penalty:
+        if worth.min() > penalty / 4:
             break
         del edges[int(worth.argmin()) + 1]
     return edges
-
-
-JOIN = 0.25
 
 
 def _sharpen(signal: Array, cuts: NDArray[np.int64], reach: int) -> NDArray[np.int64]:

@@ -4,6 +4,7 @@ with figure("a.png", "a.pdf") as fig:
     fig.subplots().plot(x, y)
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import StringIO
@@ -46,7 +47,8 @@ _UNDATED = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 @contextmanager
 def figure(*paths: StrPath, width_in: float = PAGE_IN, height_in: float = 3.0) -> Iterator[Figure]:
     """Yield a figure in the house style, and save it to each path (PNG, PDF or SVG) at the end."""
-    with matplotlib.style.context(["default", _SETTINGS]):
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # In a name that a user chose.
         drawn = Figure(figsize=(width_in, height_in))
         yield drawn
         for path in paths:
@@ -55,8 +57,10 @@ def figure(*paths: StrPath, width_in: float = PAGE_IN, height_in: float = 3.0) -
 
 
 def as_svg(drawn: Figure) -> str:
-    """The figure as SVG whose text the browser sets. Call it inside `figure`."""
+    """The figure as an SVG element whose text the browser sets. Call it inside `figure`."""
     text = StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        drawn.savefig(text, format="svg", metadata=_UNDATED[".svg"])
-    return text.getvalue()
+        drawn.savefig(
+            text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    return text.getvalue()[text.getvalue().index("<svg") :]

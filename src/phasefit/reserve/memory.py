@@ -1,0 +1,175 @@
+"""Memory for one rule: a flat amount for Slurm, or a step function for packing."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from phasefit.errors import InputError
+from phasefit.phases.steps import OUTLINE_STEPS, peaks_over
+from phasefit.reserve import timing, trends
+from phasefit.reserve.changes import WINDOW
+from phasefit.reserve.demand import Demand
+from phasefit.reserve.plans import Array, Estimate, Plan
+from phasefit.reserve.shapes import Shape
+from phasefit.reserve.tails import Caution
+from phasefit.units import show_bytes, show_seconds
+
+CAUTION = Caution(prior_excess=0.05, kill_price=12)
+_SHAPE_RUNS = 64
+_OUTGROWN_HEADROOM = 1.25
+
+Failures = Sequence[tuple[Plan, float]]
+
+
+class MemoryModel:
+    """Learns one rule's memory from its runs, and plans it for the next input."""
+
+    def __init__(self) -> None:
+        self._peaks = Demand(show_bytes, CAUTION)
+        self._lengths_s: deque[float] = deque(maxlen=WINDOW)
+        self._outlines: deque[Array] = deque(maxlen=WINDOW)
+
+    def observe(
+        self, input_bytes: float, edges_s: ArrayLike, mem_bytes: ArrayLike, complete: bool = True
+    ) -> None:
+        """Add a run that held `mem_bytes[i]` from `edges_s[i]` to `edges_s[i + 1]`.
+
+        A run that was killed is not `complete`: it needed more than it shows.
+        """
+        size = _amount("input_bytes", input_bytes)
+        edges, memory = _series(edges_s, mem_bytes)
+        if not len(memory):
+            raise InputError("a run needs at least one value in mem_bytes")
+        if not complete:
+            self._peaks.observe_kill(size, float(memory.max()))
+        elif edges[-1] > 0:
+            grid = np.linspace(0, edges[-1], OUTLINE_STEPS + 1)
+            self.observe_outline(size, edges[-1], peaks_over(edges, memory, grid))
+        else:
+            self.observe_outline(size, 0.0, np.full(OUTLINE_STEPS, memory.max()))
+
+    def observe_outline(self, input_bytes: float, wall_s: float, outline: Array) -> None:
+        """Add a finished run in the form that the history stores."""
+        peak = max(float(outline.max()), 1.0)
+        self._peaks.observe(input_bytes, peak)
+        self._lengths_s.append(max(float(wall_s), 1e-3))
+        self._outlines.append(np.maximum(outline, peak / 100, dtype=float))
+
+    def plan(
+        self,
+        input_bytes: float,
+        declared_bytes: float | None,
+        failed: Failures = (),
+        phased: bool = True,
+        so_far: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> Plan:
+        """What to reserve for a job. With no finished run that is `declared_bytes` throughout.
+
+        `failed` lists this job's earlier attempts, as (plan, the second at which it was killed).
+        `so_far` is (edges_s, mem_bytes) of a running job; the plan still counts from its start.
+        """
+        size = _amount("input_bytes", input_bytes)
+        declared = None if declared_bytes is None else _amount("declared_bytes", declared_bytes)
+        flat = self.flat(size, declared, failed)
+        if not flat.value:
+            raise InputError("there is no run to plan from, so declared_bytes must be above 0")
+        edges, used = _series(*so_far) if so_far else (np.zeros(1), np.zeros(0))
+        if len(used) and used.max() >= flat.value:
+            return outgrown(used.max())
+        plan = Plan.flat(flat.value, flat.reason)
+        # A job that was killed twice, or is like one that was, has no timing to trust.
+        if (
+            not (phased and self._outlines)
+            or len(failed) > 1
+            or self._peaks.floor(size) >= flat.value
+        ):
+            return plan
+        return _after_a_kill(plan, *failed[0]) if failed else self._phased(size, plan, edges, used)
+
+    def flat(self, input_bytes: float, declared: float | None, failed: Failures) -> Estimate:
+        """The peak to allow for. A kill well below it was the timing's fault, not the peak's."""
+        first_try = self._peaks.estimate(input_bytes, declared)
+        limits = (plan.at(second) for plan, second in failed)
+        exhausted = [limit for limit in limits if limit >= 0.85 * (first_try.value or 0)]
+        return self._peaks.estimate(input_bytes, declared, exhausted) if exhausted else first_try
+
+    def expected_s(self, input_bytes: float) -> float | None:
+        """The typical run time, without a margin; None before the first finished run."""
+        return float(np.exp(self._length(input_bytes).centre[0])) if self._outlines else None
+
+    def outlines(self, input_bytes: float) -> Array:
+        """A row for each of the recent runs most like this one."""
+        near = self._similar(input_bytes)[1] if self._outlines else ()
+        return np.array([self._outlines[index] for index in near]).reshape(-1, OUTLINE_STEPS)
+
+    def _similar(self, size: float) -> tuple[Array, NDArray[np.intp]]:
+        """Sizes of the recent runs most like this one, and their indices from the end."""
+        sizes = self._peaks.recent[0]
+        near = trends.nearest(sizes, size, _SHAPE_RUNS)
+        return sizes[near], near - len(sizes)
+
+    def _length(self, size: float) -> trends.Trend:
+        sizes, near = self._similar(size)
+        return trends.best(sizes, np.array(self._lengths_s)[near, None], size)
+
+    def _phased(self, size: float, flat: Plan, edges: Array, used: Array) -> Plan:
+        sizes, outlines = self._similar(size)[0], self.outlines(size)
+        if (outlines.min(axis=1) > 0.9 * outlines.max(axis=1)).all():
+            return flat
+        peak, running = flat.at(0), len(used) > 0 and edges[-1] > 0
+        shape = Shape.of(sizes, outlines, self._length(size), size, peak)
+        lengths = shape.lengths_given(edges, used) if running else shape.lengths_ahead()
+        if lengths is None:
+            return Plan.flat(peak, f"{flat.reason}; steps would save less than they risk")
+        starts, levels = timing.spread(shape.outline, *lengths)
+        if running:
+            starts, levels = _covering(Plan(starts, levels), edges[-1], used)
+        starts, levels = timing.simplify(starts, levels, max(shape.expected_s, lengths[0]))
+        shortest, longest = map(show_seconds, lengths)
+        return Plan(starts, levels, f"{flat.reason}; timed for a run of {shortest} to {longest}")
+
+
+def outgrown(used_bytes: float) -> Plan:
+    """The plan of a running job that has reached its forecast."""
+    reason = f"it has already used {show_bytes(used_bytes)}, all that was forecast"
+    return Plan.flat(_OUTGROWN_HEADROOM * used_bytes, reason)
+
+
+def _after_a_kill(flat: Plan, killed: Plan, at_s: float) -> Plan:
+    """The job got that far under the plan that killed it; from just before there, the peak."""
+    proven = float(np.max(killed.bytes, where=np.asarray(killed.starts_s) <= at_s, initial=0))
+    if at_s <= 0 or proven >= 0.9 * flat.at(0) or len(killed.bytes) == 1:
+        return flat
+    reason = f"{flat.reason}; held from just before the kill at {show_seconds(at_s)}"
+    return Plan(np.array([0.0, 0.9 * at_s]), np.array([proven, flat.at(0)]), reason)
+
+
+def _covering(forecast: Plan, now_s: float, used: Array) -> tuple[Array, Array]:
+    """What the job has used until now, then the forecast. A job above that may do anything."""
+    ahead = np.append(now_s, forecast.starts_s[forecast.starts_s > now_s])
+    levels = np.array([forecast.at(second) for second in ahead])
+    if used[-1] >= levels[0]:
+        levels[:] = forecast.bytes.max()
+    return np.append(0.0, ahead), np.append(max(used.max(), 1.0), levels)
+
+
+def _amount(name: str, value: float) -> float:
+    if not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a finite number of bytes, at least 0, not {value}")
+    return float(value)
+
+
+def _series(edges_s: ArrayLike, mem_bytes: ArrayLike) -> tuple[Array, Array]:
+    edges, memory = np.asarray(edges_s, float), np.asarray(mem_bytes, float)
+    if edges.ndim != 1 or memory.ndim != 1 or len(edges) != len(memory) + 1:
+        raise InputError(
+            f"edges_s must be one longer than mem_bytes, but their shapes are {edges.shape} and "
+            f"{memory.shape}"
+        )
+    if not np.isfinite(edges).all() or (np.diff(edges) < 0).any():
+        raise InputError("edges_s must be finite and must not decrease")
+    if not np.isfinite(memory).all() or (memory < 0).any():
+        raise InputError("mem_bytes must be finite and at least 0")
+    return edges - edges[0], memory
