@@ -12,6 +12,7 @@ from phasefit.graph.programs import Program, Relaxation, Rounds, RoundTrip, Sear
 from phasefit.graph.readers import read
 from phasefit.graph.schedule.text import every_schedule as _every_schedule
 from phasefit.graph.storage import Graph
+from phasefit.graph.tracing import traced
 
 __all__ = [
     "Graph",
@@ -27,6 +28,7 @@ __all__ = [
     "run",
     "schedules",
     "sssp",
+    "traced",
 ]
 
 

@@ -37,7 +37,7 @@ class Job:
     window: float = np.inf  # The priority window's first width.
     parameter: float = 0.0  # This and the rest are for Rounds.
     tolerance: float = 0.0
-    max_iterations: int = 0
+    max_iterations: int = 100
 
 
 class Run(Protocol):

@@ -9,9 +9,9 @@ import numpy as np
 
 from phasefit import device as devices
 from phasefit.errors import InputError
-from phasefit.graph import layouts
+from phasefit.graph import layouts, tracing
 from phasefit.graph.backend import Job, backend
-from phasefit.graph.programs import Program, Relaxation, RoundTrip
+from phasefit.graph.programs import Program, Relaxation, Rounds, RoundTrip
 from phasefit.graph.schedule import features
 from phasefit.graph.schedule.policy import Policy, Tree
 from phasefit.graph.schedule.rules import rules_of_thumb
@@ -42,7 +42,7 @@ def run(
     if graph.num_vertices == 0 or (isinstance(program, RoundTrip) and len(job.sources) == 0):
         return np.zeros(graph.num_vertices, program.result_dtype)
     running = backend(job.policy.device).start(job)
-    running.finish()
+    tracing.finish(running, job)
     return running.result()
 
 
@@ -56,25 +56,30 @@ def plan(
     **limits: Any,
 ) -> Job:
     """Check the arguments of `run`, and make the choices that hold for the whole of it."""
-    if not isinstance(graph, Graph):
-        raise InputError(
-            f"expected a Graph, not {type(graph).__name__}. Make one with graph.read or "
-            "Graph.from_scipy."
-        )
     device = devices.resolve(device)
     threads = numba.get_num_threads() if device == "cpu" else 0
     policy = _policy(program, device, threads, schedule)
-    indices = np.array([graph.index_of(source) for source in sources], np.int32)
-    if len(indices) > 1 and not isinstance(program, RoundTrip):
-        raise InputError(f"{program.name} takes one source at most, not {len(indices)}")
+    indices = _indices(program, checked(graph), sources)
     vector = features.of_graph(graph, threads)
-    choices = policy.for_run(vector)
+    last = graph.cache.get(("choices", program.name))
+    if last is None or last[:2] != (policy, threads):
+        last = graph.cache["choices", program.name] = (policy, threads, policy.for_run(vector))
+    choices = dict(last[2])
     layout = _layout(graph, policy, choices)
     if layout.rank is not None:
         indices = layout.rank[indices]
     ordered = isinstance(program, Relaxation) and program.priority and len(indices)
     window = _first_window(graph, vector) if ordered else np.inf
     return Job(program, layout, policy, choices, vector, indices, window, **limits)
+
+
+def checked(graph: object) -> Graph:
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"expected a Graph, not {type(graph).__name__}. Make one with graph.read or "
+            "Graph.from_scipy."
+        )
+    return graph
 
 
 def trained_trees(program: Program, device: str, threads: int) -> tuple[Tree, ...]:
@@ -100,6 +105,17 @@ def _policy(program: Program, device: str, threads: int, schedule: Schedule) -> 
 @functools.lru_cache(maxsize=256)
 def _completing(program: Program, device: str, fixed: str, trees: tuple[Tree, ...]) -> Policy:
     return Policy(program, device, fixed, (*trees, *rules_of_thumb(program, device)))
+
+
+def _indices(program: Program, graph: Graph, sources: Iterable[int]) -> np.ndarray:
+    if not isinstance(sources, Iterable):
+        raise InputError(f"sources must be a list of vertex ids, such as [{sources}]")
+    indices = np.array([graph.index_of(source) for source in sources], np.int32)
+    if len(indices) and (isinstance(program, Rounds) or program.spreads_labels):
+        raise InputError(f"{program.name} takes no source")
+    if len(indices) > 1 and not isinstance(program, RoundTrip):
+        raise InputError(f"{program.name} takes one source at most, not {len(indices)}")
+    return indices
 
 
 def _layout(graph: Graph, policy: Policy, choices: dict[str, str]) -> layouts.Layout:

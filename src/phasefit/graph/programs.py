@@ -77,8 +77,8 @@ class Traversal(Program):
 class Search(Traversal):
     """A traversal in which a vertex's first message makes it active and settles it for good.
 
-    All messages of one iteration must be equal, as any one of them may be the first. So edge
-    weights play no part: `emit` always sees 1.
+    A message that is not itself an active value is dropped. The others of one iteration must be
+    equal, as any of them may be the first, and a repeated message must change nothing.
     """
 
 

@@ -8,7 +8,7 @@ room for 1e596 paths. A run that outgrows even that is repeated on their logarit
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -104,7 +104,10 @@ def betweenness(
     Weights are ignored and nothing is normalised. As in NetworkX, an undirected path counts half
     from each end.
     """
-    sources = graph.ids if sources is None else list(sources)
+    if sources is None:
+        sources = engine.checked(graph).ids
+    elif isinstance(sources, Iterator):
+        sources = list(sources)  # They may be needed twice.
     scores = engine.run(PROGRAM, graph, sources, device=device, schedule=schedule)
     if not math.isfinite(scores.sum()):
         scores = engine.run(LOGARITHMIC, graph, sources, device=device, schedule=schedule)

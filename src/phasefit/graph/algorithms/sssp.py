@@ -50,7 +50,7 @@ def sssp(
 
     An unweighted edge has length 1. A negative weight is refused.
     """
-    refuse_negative_weights(graph)
+    refuse_negative_weights(engine.checked(graph))
     return engine.run(PROGRAM, graph, [source], device=device, schedule=schedule)
 
 

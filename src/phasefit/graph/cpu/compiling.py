@@ -14,16 +14,14 @@ from numba import types
 
 from phasefit.device import cache
 from phasefit.device.cpu import jit, load
-from phasefit.graph.cpu.records import LANE, STATE
-from phasefit.graph.programs import Program
-from phasefit.translate import NumbaRenderer, translate
+from phasefit.graph.cpu.records import LANE, SEAT, STATE
+from phasefit.graph.programs import Program, Relaxation, Search
+from phasefit.translate import NumbaRenderer, ir, translate
 
 Compiled = Any  # A numba dispatcher.
 
 _BARE = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
-_STEP = (STATE.type,)
-_TASK = (STATE.type, LANE.type)
-_KERNEL = (STATE.type, LANE.type, types.int64, types.int64)
+_RECORDS = {"state": STATE.type, "lane": LANE.type, "seat": SEAT.type}
 
 
 class _InlineRenderer(NumbaRenderer):
@@ -45,15 +43,14 @@ def routine(function: Callable[..., Any]) -> Compiled:
 
 @functools.cache
 def address(function: Compiled) -> int:
-    """Compile a routine, or load it from the cache. Its arguments say what it is.
+    """Compile a routine, or load it from the cache.
 
-    A step takes (state), a task (state, lane), and a kernel (state, lane, begin, end). A thread's
-    entry takes (lane).
+    Its arguments are records, known by their names, or integers. A step takes (state), a task
+    (state, lane), and a kernel (state, lane, begin, end).
     """
     code = function.py_func.__code__
-    signatures = {"state": _STEP, "lane": (LANE.type,)}
-    by_count = {1: signatures.get(code.co_varnames[0]), 2: _TASK, 4: _KERNEL}
-    signature = by_count[code.co_argcount]
+    names = code.co_varnames[: code.co_argcount]
+    signature = tuple(_RECORDS.get(name, types.int64) for name in names)
     function.compile(signature)
     compiled = function.overloads[signature]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
@@ -67,6 +64,14 @@ def translated(program: Program) -> ModuleType:
         function = translate(getattr(program, name), arguments, result)
         parts.append(_InlineRenderer(function).definition(name))
     return load("\n\n".join(parts))
+
+
+@functools.cache
+def reads_weights(program: Program) -> bool:
+    """Whether messages depend on edge weights. If not, kernels need not fetch them."""
+    emit = translate(program.emit, *program.signatures()["emit"])
+    used = any(emit.parameters[1] in ir.reads(statement) for statement in ir.walk(emit.body))
+    return used and isinstance(program, Search | Relaxation)
 
 
 def _named_apart(function: Any) -> Callable[..., Any]:

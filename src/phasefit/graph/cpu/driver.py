@@ -59,7 +59,6 @@ def drive(state: State) -> None:
     if state.finished and state.collect:
         state.parallel = 1
         sweep_vertices(state, state.collect)
-    team.dismiss(state)
 
 
 @inline
@@ -79,9 +78,8 @@ def _timed_step(state: State) -> None:
             typed(record + _FEATURES, float32)[index] = state.features[index]
         for index in range(PATTERN_COUNT):
             typed(record + _CHOICE, int32)[index] = state.choice[index]
-        if state.parallel:  # Starting the threads is a cost of the run, not of this iteration.
-            team.assemble(state)
-            team.await_lanes(state)
+        if state.parallel:  # Waking the helpers is a cost of the run, not of this iteration.
+            team.roll_call(state)
     state.last_active_vertices = state.active_vertices
     started = now_ns()
     call(state.step, state)

@@ -111,7 +111,7 @@ def _read_modify_write(operation: str) -> Any:
     def atomic(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             place = builder.gep(args[0], [args[1]])
-            return builder.atomic_rmw(operation, place, args[2], "monotonic")
+            return builder.atomic_rmw(operation, place, args[2], "acq_rel")
 
         return pointer.dtype(pointer, types.int64, pointer.dtype), build
 

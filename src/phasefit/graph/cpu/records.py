@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import models, register_model
 
-State = Lane = Rows = Queue = Buffer = Pointer = Any
+State = Lane = Seat = Rows = Queue = Buffer = Pointer = Any
 
 LINE_BYTES = 128  # Cache lines are fetched in pairs.
 
@@ -66,10 +66,12 @@ ROWS = Record(
 QUEUE = Record({"items": _VERTICES} | _all(_INT, "head tail base limit"), {"end": _INT})
 BUFFER = Record({"items": _VERTICES, "count": _INT})
 
+# Where a helper thread is offered work. It sleeps on the lock `bell`.
+SEAT = Record({"status": _INT} | _all(_ADDRESS, "task lane bell"))
+
 # One thread's share of the work, and its scratch space.
 LANE = Record(
-    _all(_INT, "index thread") | {"state": _ADDRESS},
-    _all(_INT, "claimed finished"),
+    {"index": _INT, "state": _ADDRESS},
     _all(BUFFER, "found deferred")
     | _all(_INT, "found_edges found_degree_max")
     | _all(_REAL, "change stranded least")
@@ -93,7 +95,7 @@ STATE = Record(
     # Routines. Those of a direction or a balancer are 0 until first needed.
     _all(_ADDRESS, "begin step start enlist collect push pull release")
     | _all(_ADDRESS, "push_back push_reset push_finish pull_back pull_finish link compress")
-    | _all(_ADDRESS, "serve visit mark list_bits select measure")
+    | _all(_ADDRESS, "visit mark list_bits select measure")
     | _all(_INT64S, "surveys balancers"),
     # The policy's tables, and the trace.
     _all(_INT32S, "roots feature below above leaves strides valid script choice")
@@ -107,11 +109,11 @@ STATE = Record(
     | _all(_INT, "timed filtered_at filter_ns expand_ns filter_total_ns expand_total_ns timings")
     | _all(_REAL, "window change"),
     # The sweep in progress, which every lane reads.
-    _all(_INT, "epoch width size form backward stamp duplicates source returning")
-    | _all(_ADDRESS, "task kernel")
+    _all(_INT, "width size form backward stamp duplicates source returning")
+    | {"kernel": _ADDRESS}
     | {"items": _VERTICES, "bits": _BITS, "excluded": _BITS, "target": _BITS}
     | _all(_REAL, "horizon old_horizon stranded"),
     {"cursor": _INT},
-    _all(_INT, "lane_count helpers parallel") | {"lanes": _ADDRESS},
+    _all(_INT, "lane_count helpers_awake parallel") | _all(_ADDRESS, "lanes seats"),
     _all(QUEUE, "frontier waiting"),
 )

@@ -11,16 +11,15 @@ from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cpu import driver, frontier, selection, sweeps, team
 from phasefit.graph.cpu.balance import BALANCERS
 from phasefit.graph.cpu.choices import BALANCE, DIRECTION, STATIC
-from phasefit.graph.cpu.compiling import Compiled, address
+from phasefit.graph.cpu.compiling import Compiled, address, reads_weights
 from phasefit.graph.cpu.kinds import linking, relaxation, round_trip, rounds, search
 from phasefit.graph.cpu.workspace import Workspace, address_of
 from phasefit.graph.programs import Program, Relaxation, Rounds, RoundTrip
-from phasefit.graph.schedule.features import FEATURES
+from phasefit.graph.schedule.features import FEATURES, THREADS
 from phasefit.graph.schedule.patterns import CANDIDATES
 from phasefit.graph.schedule.policy import Policy
 
 _DIRECTIONS, _BALANCES = CANDIDATES["cpu"]["direction"], CANDIDATES["cpu"]["balance"]
-_THREADS = FEATURES.index("threads")
 _TIME_FEATURES = [FEATURES.index(f"{part}_time_ratio") for part in ("filter", "expand")]
 _TRACE_BATCH = 4096
 
@@ -32,7 +31,6 @@ _ARRAYS = {
     rounds: ("values", "spare", "shares"),
 }
 _SHARED = {
-    "serve": team.serve,
     "visit": sweeps.visit,
     "mark": frontier.mark,
     "list_bits": frontier.list_bits,
@@ -50,7 +48,7 @@ class CpuRun:
         self._job, program, layout = job, job.program, job.layout
         self._kind = _kind(program, job.choices.get("method", "propagate"))
         serial = job.policy.fixed.get("fusion") == "serial"
-        lanes = 1 if serial else int(job.features[_THREADS])
+        lanes = 1 if serial else int(job.features[THREADS])
         # Runs on other Python threads find the pool empty, and make workspaces of their own.
         self._pool = layout.cache.setdefault(("cpu", program, self._kind, lanes), [])
         try:
@@ -121,13 +119,14 @@ class CpuRun:
         state = self._state
         state.budget = iterations
         while state.budget and not state.finished:
-            _driver()(self._space.addresses["state"])
+            with team.seats(state.lane_count) as state.seats:
+                _driver()(self._space.addresses["state"])
             if state.budget and not state.finished:
                 self._load_chosen()
 
     def _new_workspace(self, lanes: int) -> Workspace:
         layout, program = self._job.layout, self._job.program
-        space = Workspace(layout, _ARRAYS[self._kind], lanes, _reads_weights(program))
+        space = Workspace(layout, _ARRAYS[self._kind], lanes, reads_weights(program))
         in_place = layout.rank is None and not program.spreads_labels
         for name, routine in _routines(program, self._kind).items():
             if not (name.startswith(_DIRECTIONS) or (name == "collect" and in_place)):
@@ -150,6 +149,7 @@ class CpuRun:
 def build(program: Program) -> None:
     """Compile every routine of this program's schedules."""
     _driver()
+    address(team.serve)
     methods = ("propagate", "link") if program.spreads_labels else ("propagate",)
     for method in methods:
         for routine in _routines(program, _kind(program, method)).values():
@@ -170,11 +170,6 @@ def _kind(program: Program, method: str) -> ModuleType:
 @functools.cache
 def _routines(program: Program, kind: ModuleType) -> dict[str, Compiled]:
     return _SHARED | {"begin": kind.begin, "step": kind.step} | kind.kernels(program)
-
-
-def _reads_weights(program: Program) -> bool:
-    """Whether they are worth fetching ahead, and can matter."""
-    return isinstance(program, Relaxation) and not program.labels
 
 
 @functools.cache

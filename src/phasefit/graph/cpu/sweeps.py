@@ -13,8 +13,8 @@ from phasefit.graph.cpu.team import lane_at, spread
 
 RANGE, LIST, BITS = range(3)
 
-# Light work is shared among threads from this many vertices, or from fewer once they are running.
-_WORTH_STARTING, _WORTH_SHARING = 100_000, 200
+# Light work is shared among threads from this many vertices, or from fewer once they are awake.
+_WORTH_WAKING, _WORTH_SHARING = 50_000, 200
 
 
 @inline
@@ -85,7 +85,7 @@ def sweep_edges(state: State, kernel: int, backward: int) -> None:
 @inline
 def sweep_evenly(state: State, kernel: int) -> None:
     """Work that costs each vertex about the same."""
-    worthwhile = state.size >= (_WORTH_SHARING if state.helpers else _WORTH_STARTING)
+    worthwhile = state.size >= (_WORTH_SHARING if state.helpers_awake else _WORTH_WAKING)
     _sweep(state, kernel, STATIC, worthwhile and state.parallel != 0)
 
 

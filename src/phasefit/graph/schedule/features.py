@@ -45,6 +45,7 @@ OF_ITERATION = (
     "pull",  # 1 once an earlier tree has chosen to pull in this iteration.
 )
 FEATURES = OF_GRAPH + OF_ITERATION
+THREADS = FEATURES.index("threads")
 
 LOCAL = 0.6  # A graph with more locality than this gains nothing from closer numbers.
 _CLOSE = 4096
@@ -57,7 +58,7 @@ def of_graph(graph: Graph, threads: int) -> np.ndarray:
         measured = _measure(graph)
         graph.cache["features"] = np.array([measured.get(name, 0) for name in FEATURES], np.float32)
     vector = graph.cache["features"].copy()
-    vector[FEATURES.index("threads")] = threads
+    vector[THREADS] = threads
     return vector
 
 

@@ -120,10 +120,6 @@ def _outward(program: RoundTrip) -> dict[str, Compiled]:
         typed(state.values, value_type)[state.vertices] = replies[state.vertices] = identity
 
     @inline
-    def send(value: Any, weight: float) -> Any:
-        return emit(value, 1.0)
-
-    @inline
     def matters(state: State, target: int, message: Any) -> bool:
         return not has(state.reached, target)
 
@@ -158,7 +154,7 @@ def _outward(program: RoundTrip) -> dict[str, Compiled]:
                 count += active(value)
             accept(state, lane, count)
 
-    push = pusher(value_type, value_of, send, matters, deliver)
+    push = pusher(value_type, value_of, emit, matters, deliver)
     return {"start": start, "push": push, "pull": pull}
 
 

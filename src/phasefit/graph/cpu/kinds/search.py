@@ -55,8 +55,8 @@ def kernels(program: Search) -> dict[str, Compiled]:
     @inline
     def matters(state: State, target: int, message: Any) -> bool:
         if state.duplicates == BY_BITMAP:
-            return not has(state.reached, target)
-        return not active(value_of(state, target))
+            return active(message) & (not has(state.reached, target))
+        return active(message) & (not active(value_of(state, target)))
 
     @routine
     def deliver(state: State, lane: Lane, staged: int) -> None:
@@ -66,8 +66,8 @@ def kernels(program: Search) -> dict[str, Compiled]:
         claiming = state.duplicates == BY_CLAIM and state.width > 1
         for i in range(staged):
             found[count] = targets[i]
-            old, new = update(values, targets[i], messages[i], claiming)
-            count += active(new) & (not active(old))
+            old, _ = update(values, targets[i], messages[i], claiming)
+            count += not active(old)
         if state.duplicates == BY_BITMAP:
             count = without_duplicates(state, lane, count)
         accept(state, lane, count)
@@ -86,9 +86,10 @@ def kernels(program: Search) -> dict[str, Compiled]:
                 for edge in range(first, last):
                     if has(fixed.reached, rows.neighbors[edge]):
                         message = emit(values[rows.neighbors[edge]], weight(rows, edge))
-                        values[vertex] = value = combine(values[vertex], message)
-                        count += active(value)
-                        break
+                        if active(message):
+                            values[vertex] = combine(values[vertex], message)
+                            count += 1
+                            break
             accept(state, lane, count)
 
     return {

@@ -1,0 +1,45 @@
+"""A record of every iteration: what the trees could see, what was chosen, and how long it took."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from phasefit.graph.backend import Job, Run
+from phasefit.graph.schedule.features import FEATURES
+from phasefit.graph.schedule.text import write
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_traces: ContextVar["list[pd.DataFrame] | None"] = ContextVar("traces", default=None)
+
+
+@contextmanager
+def traced() -> Iterator["list[pd.DataFrame]"]:
+    """Yield a list that gains a table for each run inside the block, with a row per iteration.
+
+    Its columns are `schedule`, `time_s` and the features.
+    """
+    tables: list[pd.DataFrame] = []
+    token = _traces.set(tables)
+    try:
+        yield tables
+    finally:
+        _traces.reset(token)
+
+
+def finish(run: Run, job: Job) -> None:
+    """Take a run to its end, and trace it if that is wanted."""
+    tables = _traces.get()
+    if tables is None:
+        run.finish()
+        return
+    import pandas as pd
+
+    records = run.advance(2**31 - 1)
+    table = pd.DataFrame(records["features"], columns=list(FEATURES))
+    schedules = [write(job.choices | job.policy.decode(row)) for row in records["choice"]]
+    table.insert(0, "schedule", pd.Series(schedules, dtype=str))
+    table.insert(1, "time_s", records["seconds"])
+    tables.append(table.assign(iteration=range(len(table))))

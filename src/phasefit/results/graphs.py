@@ -1,0 +1,26 @@
+"""What the benchmark of the graph algorithms writes."""
+
+import pyarrow as pa
+
+from phasefit.tables import Schema
+
+# A row for each timed run. `system` is phasefit or gap. `source` is null where there is none.
+# `prepare_s` is phasefit's one-off time for this graph and algorithm, beyond that of a run.
+SPEED = Schema(
+    "graph_speed",
+    1,
+    {
+        "graph": pa.string(),
+        "vertices": pa.int64(),
+        "edges": pa.int64(),
+        "algorithm": pa.string(),
+        "system": pa.string(),
+        "device": pa.string(),
+        "threads": pa.int32(),
+        "source": pa.int64(),
+        "repeat": pa.int32(),
+        "time_s": pa.float64(),
+        "prepare_s": pa.float64(),
+        "delta": pa.int64(),
+    },
+)

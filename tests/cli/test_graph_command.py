@@ -1,0 +1,71 @@
+"""`phasefit graph`, as a user runs it."""
+
+import io
+import math
+import sys
+
+import pandas as pd
+import pytest
+
+from phasefit import cli
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command beside roads.csv, and returns its exit status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "roads.csv").write_text("from,to,km,toll\n10,20,1.5,7\n20,30,2,-1\n50,40,1,0\n")
+
+    def run(algorithm, *options):
+        words = [algorithm, "roads.csv", "--device", "cpu", "--columns", "from, to,km", *options]
+        monkeypatch.setattr(sys, "argv", ["phasefit", "graph", *words])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "column", "values"),
+    [
+        ("bfs", "hops", [0, 1, 2, -1, -1]),
+        ("BFS -s 30 --undirected --schedule direction=pull", "hops", [2, 1, 0, -1, -1]),
+        ("sssp --source 10", "distance", [0, 1.5, 3.5, math.inf, math.inf]),
+        ("pagerank --damping 0 --max-iter 1", "rank", [0.2] * 5),
+        ("connected_components", "component", [10, 10, 10, 40, 40]),
+        ("betweenness -s 10 -s 50", "betweenness", [0, 1, 0, 0, 0]),
+    ],
+)
+def test_it_prints_a_row_for_each_id(command, words, column, values):
+    status, printed = command(*words.split(), "--verify")
+    assert not status
+    table = pd.read_csv(io.StringIO(printed))
+    assert table.to_dict("list") == {"id": [10, 20, 30, 40, 50], column: values}
+
+
+def test_it_writes_tables_and_a_trace(command):
+    assert command("bfs", "-o", "out/hops.parquet", "--trace", "trace.tsv") == (0, "")
+    assert pd.read_parquet("out/hops.parquet")["hops"].tolist() == [0, 1, 2, -1, -1]
+    assert pd.read_csv("trace.tsv", sep="\t")["inactive_vertices"].tolist() == [4, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("bfs -s 11 -o out.csv", "no vertex 11"),
+        ("bfs -s 10 -s 20", "one --source"),
+        ("pagerank -s 10", "no --source"),
+        ("bfs --max-iter 3", "--max-iter is for pagerank"),
+        ("bfs --schedule direction=up", "direction=up is not a choice"),
+        ("bfs -o roads.csv", "is the input"),
+        ("bfs -o out.csv --trace out.csv", "is the output"),
+        ("bfs -o out.xlsx", "must end in"),
+        ("sssp --columns 0,1,3 -o out.csv", "20 -> 30 weighs -1"),
+    ],
+)
+def test_a_refusal_is_one_message_and_writes_nothing(command, tmp_path, words, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, printed = command(*words.split())
+    assert message in status and not printed
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
