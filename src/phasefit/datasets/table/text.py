@@ -145,7 +145,7 @@ def _bad_cell(path: Path, line: int, name: str, cell: str, mark: str) -> InputEr
     else:
         fault = f"holds {cell[:40]!r}, which is not a plain, finite number. Mend it"
     return InputError(
-        f"{path}, line {line}: column {name!r} {fault}, remove the row or pick others with --column."
+        f"{path}, line {line}: column {name!r} {fault}, drop the row or pick others with --column."
     )
 
 

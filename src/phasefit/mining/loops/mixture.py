@@ -36,7 +36,8 @@ def share_row(
     largest = -math.inf
     for k in range(means.shape[0]):
         shares[k] = log_density(points, i, k, means, factors, offsets)
-        largest = max(largest, shares[k])
+        if shares[k] > largest:
+            largest = shares[k]
     total = 0.0
     for k in range(means.shape[0]):
         shares[k] = np.exp(shares[k] - largest)

@@ -1,4 +1,4 @@
-"""Renders the updates that waited for the tile's end, as loops over rows by the elements' owners."""
+"""Renders the updates that waited for the tile's end, as their owners' loops over rows."""
 
 import itertools
 import math
@@ -13,7 +13,9 @@ from phasefit.translate.render import indent
 
 
 class SiteRenderer:
-    def __init__(self, rows: RowRenderer, site: Site, flag: str | None, label: str) -> None:
+    def __init__(
+        self, rows: RowRenderer, site: Site, flag: str | None, label: str, spare_bytes: int
+    ) -> None:
         self.rows, self.site, self.flag, self.label = rows, site, flag, label
         self.plan = rows.plan
         self.accumulator = self.plan.accumulators[site.update.array]
@@ -22,6 +24,9 @@ class SiteRenderer:
         # These hold for an element in all rows or in none, like the bounds of a triangle.
         self.fixed_guards = [guard for guard in site.guards if ir.reads(guard) <= counters]
         self.patches = [] if site.keys else self._patches()
+        size = math.prod(self.sides) * self.accumulator.partial.itemsize
+        keeps = 0 < len(self.patches) <= self.plan.threads and size <= spare_bytes
+        self.kept_bytes = size if keeps else 0
 
     def table(self) -> list[str]:
         """The numbers of the patches that have any work, unless all have."""
@@ -30,19 +35,33 @@ class SiteRenderer:
         numbers = ", ".join(map(str, self.patches))
         return [f"__device__ const unsigned {self.label}_patches[] = {{{numbers}}};"]
 
+    def registers(self) -> list[str]:
+        """What goes before the first tile."""
+        return self._cells() if self.kept_bytes else []
+
     def lines(self) -> list[str]:
         if self.site.keys:
             return self._by_key()
-        return self._by_patch() if self.patches else []
+        if not self.patches:
+            return []
+        return self._by_patch() if self.kept_bytes else self._cells() + self._by_patch()
+
+    def _cells(self) -> list[str]:
+        each, count = self.accumulator, math.prod(self.sides)
+        return [
+            f"{c_type(each.partial)} {self.label}_cells[{count}];",
+            f"rd::reset<{count}, 1>({self.label}_cells, {self.rows.identity(each, each.partial)});",
+        ]
 
     def _by_key(self) -> list[str]:
         site, rows = self.site, self.rows
         key = " + ".join(f"int({rows.expression(key)} & 0xffff)" for key in site.keys)
         digits = _digits("cell", [axis.size for axis in site.spread])
         update = self._update(self._element(), rows.term(site.update.value, self.accumulator.wide))
+        key = f"{self.flag}[row] ? {key} : -1" if self.flag else key
         return [
             f"rd::sum_by_key<{site.cells}>(rows,",
-            f"    [&](int row) {{ return {f'{self.flag}[row] ? {key} : -1' if self.flag else key}; }},",
+            f"    [&](int row) {{ return {key}; }},",
             "    [&](int row, unsigned cell) {",
             *indent(indent(self._counters(digits) + self._repeated(site.guards, update))),
             "    });",
@@ -79,8 +98,9 @@ class SiteRenderer:
             guards, self._update("total", rows.term(site.update.value, each.partial))
         )
         emit = self._update(self._element(), f"({c_type(each.wide)})total")
+        finish = rows.drain_due(each, self.plan.tile_rows // lanes) if self.kept_bytes else "true"
         return [
-            f"rd::sum_patches<{len(self.patches)}, {math.prod(self.sides)}, {lanes}>(",
+            f"rd::sum_patches<{len(self.patches)}, {lanes}>({self.label}_cells, {finish},",
             f"    rows, {rows.identity(each, each.partial)}, {operator(each)},",
             f"    [](int n) {{ return {f'{self.label}_patches[n]' if self.table() else 'n'}; }},",
             f"    [&](int row, unsigned patch, unsigned cell, {partial}& total) {{",
@@ -98,7 +118,7 @@ class SiteRenderer:
         sides = [1] * len(self.site.spread)
         longest = min(self.plan.options.patch, 32 // self.accumulator.partial.itemsize)
         for position, axis in list(enumerate(self.site.spread))[-2:]:
-            while 2 * sides[position] <= min(longest, axis.size // 2):
+            while 2 * sides[position] <= min(longest, max(axis.size // 4, min(axis.size, 2))):
                 sides[position] *= 2
         return sides
 

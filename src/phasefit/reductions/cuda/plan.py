@@ -104,6 +104,10 @@ class Accumulator:
             return self.wide
         return self.narrow
 
+    def tiles_between_drains(self, rows_each: int) -> int:
+        """How long a thread may keep a partial sum to which it adds `rows_each` rows a tile."""
+        return max(1, int(_NARROW_TERMS // (rows_each * max(self.repeats, 1))))
+
     def bytes(self, dtype: np.dtype) -> float:
         return self.size * dtype.itemsize if self.size else math.inf
 
@@ -148,6 +152,10 @@ class Plan:
         return self.options.prefetch and words * self.rows_per_thread <= _PREFETCH_REGISTERS
 
     @property
+    def parameters_fit_registers(self) -> bool:
+        return sum(map(self._bytes, self.shared_parameters)) <= _REGISTER_BYTES
+
+    @property
     def is_reproducible(self) -> bool:
         return not any(
             each.home in ATOMIC and each.order_matters for each in self.accumulators.values()
@@ -155,9 +163,6 @@ class Plan:
 
     def width(self, name: str) -> int:
         return self.loop.size(name, 1) or 0
-
-    def tiles_between_drains(self, each: Accumulator) -> int:
-        return max(1, int(_NARROW_TERMS // (self.rows_per_thread * max(each.repeats, 1))))
 
     def describe(self) -> Iterator[str]:
         yield f"Blocks of {self.threads} threads take {self.tile_rows} rows at a time."

@@ -44,11 +44,13 @@ template <class T, class Op> __device__ __forceinline__ void update_atomically(T
 // Work shared by a block
 
 template <class T> __device__ __forceinline__ void fill(T* values, int count, T value) {
+#pragma unroll 1
   for (int e = threadIdx.x; e < count; e += THREADS) values[e] = value;
 }
 
 template <class To, class From>
 __device__ __forceinline__ void copy(To* target, const From* source, int count) {
+#pragma unroll 1
   for (int e = threadIdx.x; e < count; e += THREADS) target[e] = To(source[e]);
 }
 
@@ -103,6 +105,17 @@ template <int TILE> __device__ __forceinline__ int rows_from(int64_t first, int6
   return first >= count ? 0 : first + TILE > count ? int(count - first) : TILE;
 }
 
+// The compiler keeps whatever all rows read in registers, however much that is, unless told not to.
+template <int TILE, bool HOIST, class Visit>
+__device__ __forceinline__ void for_my_rows(int rows, Visit visit) {
+#pragma unroll 1
+  for (int n = 0; n < TILE / THREADS; n++) {
+    if constexpr (!HOIST) asm volatile("" ::: "memory");
+    const int row = threadIdx.x + n * THREADS;
+    if (row < rows) visit(row);
+  }
+}
+
 // Small objects: a copy for each thread, in registers (STRIDE 1) or a column of shared memory.
 
 template <int SIZE, int STRIDE, class T> __device__ __forceinline__ void reset(T* mine, T identity) {
@@ -124,6 +137,7 @@ __device__ __forceinline__ void drain(T* mine, T identity, Wide* by_warp, Op op)
 
 template <int SIZE, class Wide, class Op>
 __device__ __forceinline__ void combine_warps(Wide* partial, const Wide* by_warp, Op op) {
+#pragma unroll 1
   for (int e = threadIdx.x; e < SIZE; e += THREADS) {
     Wide total = by_warp[e];
     for (int w = 1; w < WARPS; w++) total = op(total, by_warp[w * SIZE + e]);
@@ -163,22 +177,26 @@ __device__ __forceinline__ void fold(T (&cells)[ALL], int first, Op op, Emit emi
 
 // For updates that touch the same elements in every row. A patch of CELLS elements is summed in
 // registers, so that each value read from shared memory serves several. LANES lanes share its rows.
-template <int PATCHES, int CELLS, int LANES, class T, class Op, class Patch, class AddRow, class Emit>
-__device__ __forceinline__ void sum_patches(int rows, T identity, Op op, Patch patch_at,
-                                            AddRow add_row, Emit emit) {
+// A thread with only one patch may keep its cells from tile to tile, until told to `finish`.
+template <int PATCHES, int LANES, int CELLS, class T, class Op, class Patch, class AddRow, class Emit>
+__device__ __forceinline__ void sum_patches(T (&cells)[CELLS], bool finish, int rows, T identity,
+                                            Op op, Patch patch_at, AddRow add_row, Emit emit) {
+#pragma unroll 1
   for (int item = threadIdx.x; item - pf::lane() < PATCHES * LANES; item += THREADS) {
     const bool real = item < PATCHES * LANES;
     const unsigned patch = patch_at(real ? item / LANES : 0);
-    T cells[CELLS];
-    reset<CELLS, 1>(cells, identity);
-#pragma unroll 1
+    constexpr int ROWS_AT_ONCE = CELLS < 32 ? 4 : 1;
+#pragma unroll ROWS_AT_ONCE
     for (int row = real ? item % LANES : rows; row < rows; row += LANES) {
 #pragma unroll
       for (int c = 0; c < CELLS; c++) add_row(row, patch, c, cells[c]);
     }
-    fold<LANES, CELLS>(cells, 0, op, [&](int c, T total) {
-      if (real) emit(patch, c, total);
-    });
+    if (finish) {
+      fold<LANES, CELLS>(cells, 0, op, [&](int c, T total) {
+        if (real) emit(patch, c, total);
+      });
+      reset<CELLS, 1>(cells, identity);
+    }
   }
 }
 

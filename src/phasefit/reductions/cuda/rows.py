@@ -25,7 +25,7 @@ def operator(each: Accumulator) -> str:
 
 
 class RowRenderer(CudaRenderer):
-    """In what it renders, `first` is the tile's place in the launch, and `row` a row's in the tile."""
+    """In its code, `first` is the tile's place in the launch, and `row` a row's in the tile."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.loop.function)
@@ -79,6 +79,12 @@ class RowRenderer(CudaRenderer):
 
     def identity(self, each: Accumulator, dtype: np.dtype) -> str:
         return f"({c_type(dtype)}){self.const(ir.Const(dtype, each.identity))}"
+
+    def drain_due(self, each: Accumulator, rows_each: int) -> str:
+        """Whether partial sums must go to the wide totals after this tile."""
+        if each.partial == each.wide:
+            return "last"
+        return f"last || tiles % {each.tiles_between_drains(rows_each)} == 0"
 
     def term(self, value: ir.Expr, dtype: np.dtype) -> str:
         """What an update contributes, without a detour through a wider type."""

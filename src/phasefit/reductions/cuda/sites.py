@@ -209,7 +209,7 @@ class Postponer:
                 opposite = ir.predicate("logical_not", condition)
                 yield from self._sites(node.orelse, objects, known, axes, (*guards, opposite))
             elif isinstance(node, ir.For) and any(_updates(n, objects) for n in ir.walk(node.body)):
-                axis, bounds = self._axis(ir.map_operands(node, lambda v: ir.substitute(v, known)))
+                axis, bounds = self._axis(ir.substitute(replace(node, body=()), known))
                 inside = _forgetting(known, nested)
                 yield from self._sites(
                     node.body, objects, inside, (*axes, axis), (*guards, *bounds)

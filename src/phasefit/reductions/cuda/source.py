@@ -1,7 +1,7 @@
 """Assembles a loop's three kernels.
 
 `begin` sets the totals to their identities. `reduce` goes through rows and leaves a partial result
-for each block, and `combine` adds those to the totals. The last two run once for each chunk of rows.
+for each block, and `combine` adds those to the totals. The last two run for each chunk of rows.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,14 @@ from pathlib import Path
 
 from phasefit.device import nvrtc
 from phasefit.reductions.cuda.owners import SiteRenderer
-from phasefit.reductions.cuda.plan import PER_THREAD, Accumulator, Home, Plan, pitch
+from phasefit.reductions.cuda.plan import OWNED, PER_THREAD, Accumulator, Home, Plan, pitch
 from phasefit.reductions.cuda.rows import RowRenderer, operator
 from phasefit.translate import c_type, ir
 from phasefit.translate.render import indent
 
 NO_FAILURE = 2**63 - 1
+# The registers in which a thread may keep patches from one tile to the next.
+_KEPT_BYTES = 256
 
 
 class Source:
@@ -26,7 +28,10 @@ class Source:
         self.by_block = [each for each in self.accumulators if each.home != Home.ATOMIC_GLOBAL]
         self.per_thread = [each for each in self.accumulators if each.home in PER_THREAD]
         waiting = [(site, node.flag) for node in plan.handovers for site in node.sites]
-        self.sites = [SiteRenderer(self.rows, *pair, f"site{n}") for n, pair in enumerate(waiting)]
+        self.sites: list[SiteRenderer] = []
+        for number, (site, flag) in enumerate(waiting):
+            spare = _KEPT_BYTES - sum(earlier.kept_bytes for earlier in self.sites)
+            self.sites.append(SiteRenderer(self.rows, site, flag, f"site{number}", spare))
 
     def text(self) -> str:
         plan = self.plan
@@ -78,6 +83,7 @@ class Source:
         body = [
             *self._shared_inputs(),
             *(line for each in self.by_block for line in self._open(each)),
+            *(line for site in self.sites for line in site.registers()),
             "const int64_t stride = int64_t(gridDim.x) * TILE;",
             "int64_t first = int64_t(blockIdx.x) * TILE;",
             *self._fetch("first"),
@@ -85,7 +91,6 @@ class Source:
             "for (int tiles = 1; first < count; first += stride, tiles++) {",
             *indent(self._tile()),
             "}",
-            *map(self._drain, self.per_thread),
             "__syncthreads();",
             *(line for each in self.by_block for line in self._close(each)),
         ]
@@ -125,23 +130,24 @@ class Source:
     def _open(self, each: Accumulator) -> Iterator[str]:
         """Declare the copy that rows update, under the object's own name."""
         name, size = self.name(each.name), each.size
-        partial, wide = c_type(each.partial), c_type(each.wide)
+        dtype = each.wide if each.home in OWNED else each.partial
+        kind, identity = c_type(dtype), self.rows.identity(each, dtype)
         if each.home == Home.REGISTERS:
-            yield f"{partial} {name}[{size}];"
+            yield f"{kind} {name}[{size}];"
         elif each.home == Home.COLUMNS:
-            yield f"__shared__ {partial} {name}columns[{size} * THREADS];"
-            yield f"{partial}* const {name} = {name}columns + threadIdx.x;"
+            yield f"__shared__ {kind} {name}columns[{size} * THREADS];"
+            yield f"{kind}* const {name} = {name}columns + threadIdx.x;"
         elif each.home == Home.OWNED_GLOBAL:
-            yield f"{wide}* const {name} = {self._block_partial(each)};"
+            yield f"{kind}* const {name} = {self._block_partial(each)};"
         else:
-            yield f"__shared__ {partial if each.home == Home.ATOMIC_SHARED else wide} {name}[{size}];"
-        if each in self.per_thread:
-            yield f"rd::reset<{self._layout(each)}>({name}, {self.rows.identity(each, each.partial)});"
-            yield f"__shared__ {wide} {name}by_warp[{size} * rd::WARPS];"
-            yield f"rd::fill({name}by_warp, {size} * rd::WARPS, {self.rows.identity(each, each.wide)});"
+            yield f"__shared__ {kind} {name}[{size}];"
+        if each.home in PER_THREAD:
+            slots = f"{size} * rd::WARPS"
+            yield f"rd::reset<{self._layout(each)}>({name}, {identity});"
+            yield f"__shared__ {c_type(each.wide)} {name}by_warp[{slots}];"
+            yield f"rd::fill({name}by_warp, {slots}, {self.rows.identity(each, each.wide)});"
         else:
-            dtype = each.partial if each.home == Home.ATOMIC_SHARED else each.wide
-            yield f"rd::fill({name}, {size}, {self.rows.identity(each, dtype)});"
+            yield f"rd::fill({name}, {size}, {identity});"
 
     def _close(self, each: Accumulator) -> Iterator[str]:
         name, target = self.name(each.name), self._block_partial(each)
@@ -153,6 +159,7 @@ class Source:
     def _tile(self) -> Iterator[str]:
         plan = self.plan
         yield "const int rows = rd::rows_from<TILE>(first, count);"
+        yield "const bool last = first + stride >= count;"
         if plan.staged:
             yield from (f"{name}stage.commit({name}tile);" for name in map(self.name, plan.staged))
             yield "__syncthreads();"
@@ -162,8 +169,8 @@ class Source:
         yield from indent(self.rows.declarations(plan.body))
         yield from indent(["do {", *indent(self.rows.block(plan.body)), "} while (false);"])
         yield "};"
-        yield "#pragma unroll 1"
-        yield "for (int row = threadIdx.x; row < rows; row += THREADS) visit(row);"
+        hoist = str(plan.parameters_fit_registers).lower()
+        yield f"rd::for_my_rows<TILE, {hoist}>(rows, visit);"
         # Two sites of one object may give an element different owners.
         updated = set(plan.accumulators)
         for site in self.sites:
@@ -173,8 +180,8 @@ class Source:
             updated.add(site.accumulator.name)
             yield from site.lines()
         for each in self.per_thread:
-            if each.partial != each.wide:
-                yield f"if (tiles % {plan.tiles_between_drains(each)} == 0) {self._drain(each)}"
+            due = self.rows.drain_due(each, plan.rows_per_thread)
+            yield f"if ({due}) {self._drain(each)}"
         if plan.staged or self.sites:
             yield "__syncthreads();"
 
@@ -199,5 +206,6 @@ class Source:
 
 
 def _kernel(name: str, parameters: Iterable[str], body: Iterable[str]) -> list[str]:
-    head = f'extern "C" __global__ void __launch_bounds__(THREADS) {name}('
+    # Without the second bound, the assembler spills registers to make room for more blocks.
+    head = f'extern "C" __global__ void __launch_bounds__(THREADS, 1) {name}('
     return ["", head, "        " + ",\n        ".join(parameters) + ") {", *indent(body), "}"]
