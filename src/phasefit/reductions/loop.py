@@ -35,10 +35,17 @@ class Total:
             op, dtype, (~zero if op == "bitwise_and" else dtype.type(op == "multiply")).item()
         )
 
+    @property
+    def _ufunc(self) -> np.ufunc:
+        return getattr(np, {"min": "minimum", "max": "maximum"}.get(self.op, self.op))
+
     def combine(self, left: Any, right: Any, out: np.ndarray | None = None) -> Any:
         """A NaN that an object starts with stays, and no other reaches a minimum or maximum."""
-        ufunc = getattr(np, {"min": "minimum", "max": "maximum"}.get(self.op, self.op))
-        return ufunc(left, right, out=out, casting="unsafe")
+        return self._ufunc(left, right, out=out, casting="unsafe")
+
+    def fold(self, copies: np.ndarray) -> np.ndarray:
+        """Combine the rows of a table."""
+        return copies[0] if len(copies) == 1 else self._ufunc.reduce(copies, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

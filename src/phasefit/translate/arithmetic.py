@@ -18,6 +18,10 @@ _WEAK_TYPES = {bool: BOOL, int: INT, float: FLOAT}
 _LARGEST_UNROLLED_POWER = 4
 
 
+class Provisional(ir.Var):
+    """A variable that has been given only literals so far, while types are being settled."""
+
+
 def is_supported(dtype: np.dtype) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
 
@@ -44,7 +48,8 @@ def join(values: Sequence[Expr]) -> Expr:
     """
     dtype = promote(*values)
     for value in values:
-        if value.weak and not (isinstance(value, Const) and _fits(value.value, dtype)):
+        fits = isinstance(value, Const) and _fits(value.value, dtype)
+        if value.weak and not fits and not isinstance(value, Provisional):
             dtype = np.promote_types(dtype, value.dtype)
     return Expr(dtype, weak=all(value.weak for value in values))
 

@@ -3,10 +3,11 @@
 import ast
 import builtins
 import copy
+import dis
 import inspect
 import linecache
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from phasefit.translate.ir import Location
@@ -77,12 +78,30 @@ def parse(function: FunctionType) -> Source:
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise where.refuse("generators and coroutines are not translated", "Use a plain function.")
     found = _definitions(lines, function)
-    if len(found) != 1:
+    if len(found) != 1 or _was_edited(found[0], code):
         raise where.refuse(
-            f"`{function.__name__}` is not the one function that starts on this line",
-            "Give each lambda its own line; if the file has been edited, import it again.",
+            f"the source on this line is not that of `{function.__name__}` alone",
+            "If the file has been edited, import it again. Give each lambda its own line.",
         )
     return Source(function, _ShortCircuitUpdates().visit(found[0]))
+
+
+def _was_edited(tree: ast.FunctionDef, code: CodeType) -> bool:
+    """Whether the file's arithmetic is no longer that of the function that was imported."""
+    if any(isinstance(node, ast.Assert | ast.Nonlocal) for node in ast.walk(tree)):
+        return False  # pytest rewrites the one, and the other does not compile on its own.
+    module = compile(ast.Module([tree], []), code.co_filename, "exec", dont_inherit=True)
+    fresh = [part for part in module.co_consts if isinstance(part, CodeType)][-1]
+    return _arithmetic(fresh) != _arithmetic(code)
+
+
+def _arithmetic(code: CodeType) -> set[str]:
+    return {
+        step.argrepr
+        for step in dis.get_instructions(code)
+        if step.opname in ("BINARY_OP", "COMPARE_OP")
+        or (step.opname == "LOAD_CONST" and isinstance(step.argval, int | float))
+    }
 
 
 def _definitions(lines: list[str], function: FunctionType) -> list[ast.FunctionDef]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from phasefit.translate import ir
-from phasefit.translate.arithmetic import join
+from phasefit.translate.arithmetic import Provisional, join
 from phasefit.translate.expressions import OPERATORS, Expressions
 from phasefit.translate.ir import BOOL, INT, Const, Expr, Var
 from phasefit.translate.source import Source, parse
@@ -99,19 +99,24 @@ class Lowering(Expressions):
         self.spelling[name] = stem
         if kind.weak:
             self.weak.add(name)
-        return Var(kind.dtype, name, weak=kind.weak)
+        literal = key not in self.settled and all(isinstance(v, Const) for v in self.assigned[key])
+        return (Provisional if literal else Var)(kind.dtype, name, weak=kind.weak)
 
     def _set(self, web: Hashable, stem: str, value: Expr) -> None:
         slot = self._slot(web, stem, value)
         # Until the types settle, a literal may not fit the slot that it is headed for.
-        fits = join([slot, value]).dtype == slot.dtype
+        fits = join([Expr(slot.dtype), value]).dtype == slot.dtype
         value = self.cast(value, slot.dtype) if fits else ir.Cast(slot.dtype, value)
         self.block.append(ir.Assign(self.where, slot.name, value))
 
     def _bind(self, mention: ast.Name | str, value: Value) -> None:
         name = mention if isinstance(mention, str) else mention.id
         frame, web = self.frame, self.frame.webs.of(mention)
-        if isinstance(value, Expr) and web not in frame.bound:
+        others = len(frame.webs.assignments(web)) - (mention is not name)
+        only_value = not others and (mention is name or frame.webs.of(name) != web)
+        if isinstance(value, Const) and only_value and web not in frame.names:
+            frame.bound[web] = value
+        elif isinstance(value, Expr) and web not in frame.bound:
             self._set(web, name, value)
         elif web in frame.bound or web in frame.names:
             raise self.where.refuse(
@@ -373,7 +378,7 @@ def lower(source: Source, arguments: Mapping[str, Kind], checked: bool) -> Lower
         lowering.run(source, webs, arguments)
         passes += 1
         found = {
-            key: join([*values, settled[key]] if passes > _FREE_PASSES else values)
+            key: join([*values, settled.get(key, values[0])] if passes > _FREE_PASSES else values)
             for key, values in lowering.assigned.items()
         }
         if found == settled and all(found[key].weak == settled[key].weak for key in found):

@@ -1,5 +1,5 @@
 """The CPU back end of reductions: threads across stretches of rows, vector lanes across rows.
 
-`plan` decides, `control` writes LLVM IR with the help of the modules below it, `native` compiles
-that, and `kernel` runs it.
+`plan` decides, `source` writes LLVM IR by way of `rows` and `row`, `native` compiles that, and
+`kernel` runs it.
 """

@@ -1,4 +1,8 @@
-"""Runs a loop on the CPU. Each thread takes one stretch of rows, and totals merge in order."""
+"""Runs a loop on the CPU.
+
+The rows are cut into stretches, which threads take as they come free. Each stretch has its own
+totals, merged in order, so the result does not depend on which thread ran what.
+"""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -9,16 +13,19 @@ import numpy as np
 
 from phasefit import memory
 from phasefit.reductions.cpu import native
+from phasefit.reductions.cpu import source as frame
 from phasefit.reductions.cpu.options import Options
 from phasefit.reductions.cpu.plan import CACHE_LINE, Form, Plan
-from phasefit.reductions.cpu.source import CHILDREN, FAILED_CHECK, FAILED_ROW, HEADER, Source
+from phasefit.reductions.cpu.source import Source
+from phasefit.reductions.cpu.tiling import work
 from phasefit.reductions.loop import Arguments, Loop, RowError
 from phasefit.translate import ir
 
 # In statements run. Less work than this does not repay starting a thread, or compiling vectors.
 _WORK_PER_THREAD = 400_000
 _WORK_FOR_VECTORS = 200_000
-_GUESSED_TRIPS = 32
+_STRETCHES_PER_THREAD = 8
+_WORK_PER_STRETCH = 2_000_000
 # Threads get copies of an object if each is this small, or all are this share of the input.
 _SMALL_OBJECT = 1 << 20
 _SHARE_OF_INPUT = 0.05
@@ -30,7 +37,7 @@ _program = functools.lru_cache(maxsize=1024)(native.Program)
 class CpuKernel:
     def __init__(self, loop: Loop, options: Mapping[str, Any]) -> None:
         self.loop, self.options = loop, Options.of(options)
-        self._work = _work(loop.function.body)
+        self._work = work(loop.function.body)
         self._arrays = [
             name
             for name in loop.function.parameters
@@ -53,26 +60,35 @@ class CpuKernel:
 
     def run(self, arguments: Arguments, rows: range) -> dict[str, np.ndarray]:
         source, threads = self._planned(arguments, rows)
-        frames = _Frames(source, threads, arguments, rows)
+        frames = _Frames(
+            source, threads, self._stretches(source.plan, threads, arguments, rows), arguments, rows
+        )
         _program(source.text, source.plan.target).run(frames.words.ctypes.data)
-        for check, row in frames.words[:, [FAILED_CHECK, FAILED_ROW]].tolist():
+        for check, row in frames.words[:, frame.FAILED_CHECK : frame.FAILED_ROW + 1].tolist():
             if check:
                 where, error, message = source.plan.checks[check - 1]
                 raise RowError(ir.Check(where, ir.Const(ir.BOOL, False), error, message), row)
-        totals = {}
-        for name, (total, *others) in frames.copies.items():
-            for other in others:
-                self.loop.totals[name].combine(total, other, out=total)
-            totals[name] = total.reshape(arguments[name].shape)
-        return totals
+        return {
+            name: self.loop.totals[name].fold(copies).reshape(arguments[name].shape)
+            for name, copies in frames.copies.items()
+        }
+
+    def _stretches(self, plan: Plan, threads: int, arguments: Arguments, rows: range) -> int:
+        """Several for each thread even out the load, where their totals cost little."""
+        copied = sum(
+            8 * arguments[name].size for name in self.loop.totals.keys() - plan.form.shared
+        )
+        worthwhile = self._work * len(rows) // (threads * _WORK_PER_STRETCH)
+        each = min(_STRETCHES_PER_THREAD, worthwhile, _SMALL_OBJECT // 2 // max(copied, 1))
+        return threads * max(each, 1) if threads > 1 else 1
 
     def _planned(self, arguments: Arguments, rows: range) -> tuple[Source, int]:
-        options, work = self.options, self._work * len(rows)
+        options, effort = self.options, self._work * len(rows)
         threads = options.threads
         if threads == "auto":
-            threads = min(work // _WORK_PER_THREAD, len(rows))
+            threads = min(effort // _WORK_PER_THREAD, len(rows))
             threads = min(threads, numba.get_num_threads()) if threads > 1 else 1
-        simd = work >= _WORK_FOR_VECTORS if options.simd == "auto" else options.simd
+        simd = effort >= _WORK_FOR_VECTORS if options.simd == "auto" else options.simd
         layouts = tuple((name, _layout(arguments[name])) for name in self._arrays)
         key = Form(simd, layouts, self._shared(arguments, threads)), native.host()
         if key not in self._sources:
@@ -92,28 +108,32 @@ class CpuKernel:
 
 
 class _Frames:
-    """Each thread's inputs as a row of words, and the memory that they point to."""
+    """Each stretch's inputs as a row of words, and the memory that they point to."""
 
-    def __init__(self, source: Source, threads: int, arguments: Arguments, rows: range) -> None:
+    def __init__(
+        self, source: Source, threads: int, stretches: int, arguments: Arguments, rows: range
+    ) -> None:
         self.plan, self.threads, self.arguments, self.rows = source.plan, threads, arguments, rows
-        self.words = np.zeros((threads, HEADER + len(source.inputs)), np.int64)
+        self.words = np.zeros((stretches, frame.HEADER + len(source.inputs)), np.int64)
         self._workspace: list[np.ndarray] = []
         self.copies = {}
         for name, total in self.plan.loop.totals.items():
-            count, size = 1 if name in self.plan.form.shared else threads, arguments[name].size
+            count, size = 1 if name in self.plan.form.shared else stretches, arguments[name].size
             self.copies[name] = _aligned(count, size * total.dtype.itemsize).view(total.dtype)
             self.copies[name].fill(total.identity)
-        for column, key in enumerate(source.inputs, HEADER):
-            self.words[:, column] = self._input(*key)
-        for child, address in enumerate(_addresses(self.words)[1:]):
-            self.words[child // 2, CHILDREN + child % 2] = address
+        for column, key in enumerate(source.inputs, frame.HEADER):
+            self.words[: threads if key[0] in frame.WORKSPACE else None, column] = self._input(*key)
+        first, *others = _addresses(self.words[:threads])
+        self.words[:, frame.FIRST_FRAME], self.words[:, frame.STRETCHES] = first, stretches
+        for child, address in enumerate(others):
+            self.words[child // 2, frame.CHILDREN + child % 2] = address
 
     def _input(self, kind: Any, name: Any = None, axis: Any = None) -> int | Sequence[int]:
         match kind:
             case "start" | "stop":
                 return self._edges()[:-1] if kind == "start" else self._edges()[1:]
             case "failed_row":
-                return _addresses(self.words[:, FAILED_ROW:])
+                return _addresses(self.words[:, frame.FAILED_ROW :])
             case "number":
                 return name
             case "scalar":
@@ -131,10 +151,10 @@ class _Frames:
         return _addresses(self._workspace[-1])
 
     def _edges(self) -> list[int]:
-        """Stretches of whole blocks, so that only the last thread has rows left over."""
-        rows, lanes = self.rows, self.plan.lanes
+        """Stretches of whole blocks, so that only the last has rows left over."""
+        rows, lanes, count = self.rows, self.plan.lanes, len(self.words)
         blocks = len(rows) // lanes
-        starts = [rows.start + blocks * n // self.threads * lanes for n in range(self.threads)]
+        starts = [rows.start + blocks * n // count * lanes for n in range(count)]
         return [*starts, rows.start + len(rows)]
 
 
@@ -157,15 +177,3 @@ def _layout(array: Any) -> str:
     if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
         return "C"
     return "F" if array.strides[0] == array.itemsize else "A"
-
-
-def _work(block: ir.Block) -> int:
-    """About how many statements a block runs."""
-    total = 0
-    for node in block:
-        trips = 1 if isinstance(node, ir.If) else _GUESSED_TRIPS
-        if isinstance(node, ir.For) and isinstance(node.start, ir.Const):
-            if isinstance(node.stop, ir.Const):
-                trips = len(range(node.start.value, node.stop.value, node.step))
-        total += 1 + trips * sum(map(_work, ir.blocks(node)))
-    return total

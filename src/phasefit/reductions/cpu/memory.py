@@ -6,11 +6,12 @@ import numpy as np
 
 from phasefit.reductions.cpu.code import BYTES, FLOATS, Code, Value, constant, element_of, vector
 from phasefit.reductions.cpu.operators import Operators
-from phasefit.reductions.cpu.plan import Plan
+from phasefit.reductions.cpu.plan import CACHE_LINE, Plan
 from phasefit.reductions.cpu.transpose import transpose
 from phasefit.translate import ir
 
 _ATOMICS = {"add": "add", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_READ_INTO_L2 = [constant(flag, "i32") for flag in (0, 2, 1)]
 _UNALIGNED = constant(1, "i32")
 
 
@@ -97,8 +98,7 @@ class Memory:
         code, lanes = self.code, self.plan.lanes
         for array, region in self.plan.stages.items():
             if self.plan.layouts[array] == "C":
-                corner = [first_row, *(constant(0) for _ in self.loop.array(array).shape[1:])]
-                source, target = self.address(array, corner), self.input("ptr", "stages", array)
+                source, target = self._corner(array, first_row), self.input("ptr", "stages", array)
                 width = self.plan.register_lanes(region.dtype)
                 transpose(code, source, target, stored(region.dtype), (lanes, region.size), width)
                 continue
@@ -107,6 +107,20 @@ class Memory:
             with code.count(0, region.size) as column:
                 values = self.read(self.address(array, [rows, column]), region.dtype, lanes, None)
                 self.write(self.region("stages", array, column), values, None)
+
+    def prefetch(self, first_row: Value, part: Value, parts: int) -> None:
+        """Ask for one part of the next block. An address past the array's end does no harm."""
+        code = self.code
+        for array, region in self.plan.stages.items():
+            if self.plan.layouts[array] == "C" and self.plan.options.prefetch:
+                share = -(-region.nbytes // CACHE_LINE // parts) * CACHE_LINE
+                block = self._corner(array, code.op("add", first_row, self.plan.lanes))
+                start = code.at(block, code.op("mul", part, share))
+                with code.count(0, share, CACHE_LINE) as offset:
+                    code.call("llvm.prefetch.p0", [code.at(start, offset), *_READ_INTO_L2], "void")
+
+    def _corner(self, array: str, row: Value) -> Value:
+        return self.address(array, [row, *(constant(0) for _ in self.loop.array(array).shape[1:])])
 
     def combine(self, array: str, old: Value, value: Value, fuse: bool = False) -> Value:
         total = self.loop.totals[array]

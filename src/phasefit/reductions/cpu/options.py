@@ -24,6 +24,7 @@ class Options:
     threads: Any = "auto"  # Or any number.
     constant_shapes: bool = True
     transpose: bool = True
+    prefetch: bool = True
     lane_partials: bool = True
     narrow_partials: bool = True
     vector_math: bool = True

@@ -9,7 +9,7 @@ import numpy as np
 
 from phasefit.reductions.cpu.native import Target
 from phasefit.reductions.cpu.options import Options
-from phasefit.reductions.cpu.tiling import Tiling
+from phasefit.reductions.cpu.tiling import Tiling, constant_range, work
 from phasefit.reductions.cpu.variance import Branches, Path, Variance, located
 from phasefit.reductions.independence import accesses
 from phasefit.reductions.loop import Loop
@@ -67,6 +67,9 @@ class Plan:
         self.variance = Variance(self.vector.body, loop.counter)
         self.ranges = Ranges(self.vector, {loop.counter: (loop.first_row, LARGEST_EXTENT)})
         self.stages = dict(self._stages()) if self.lanes > 1 and options.transpose else {}
+        # While the longest inner loop computes, the next block is fetched, a part in each trip.
+        loops = [n for n in self.vector.body if isinstance(n, ir.For) and constant_range(n)]
+        self.prefetcher = max(loops, key=lambda node: work((node,)), default=None)
         # Sums whose terms stay in float32 for a while.
         self.narrow = set(loop.totals) if options.narrow_partials else set()
         for node, path in located(self.scalar.body):
@@ -83,7 +86,7 @@ class Plan:
 
     def _block_rows(self, local_arrays: list[str]) -> int:
         """Enough to fill a few registers with the type that the innermost loop computes in."""
-        work = [
+        floats = [
             (sum(not isinstance(outer, ir.If) for outer, _ in path), part.dtype.itemsize)
             for node, path in located(self.scalar.body)
             for part in ir.subexpressions(node)
@@ -94,7 +97,7 @@ class Plan:
             nested = any(isinstance(node, ir.For) for node in ir.walk(self.scalar.body))
             vectors = self.target.registers // 8 if nested else 1
         lanes = min(
-            _LONGEST_BLOCK, vectors * self.target.vector_bytes // max(work, default=(0, 4))[1]
+            _LONGEST_BLOCK, vectors * self.target.vector_bytes // max(floats, default=(0, 4))[1]
         )
         row_bytes = sum(
             (self.size(n) or 0) * self.loop.array(n).dtype.itemsize for n in local_arrays

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from phasefit.reductions.cpu.code import Code, Value, constant
-from phasefit.reductions.cpu.control import Row, Rows
+from phasefit.reductions.cpu.code import Code, Value
 from phasefit.reductions.cpu.memory import Memory
 from phasefit.reductions.cpu.plan import ROWS_PER_PARTIAL, Plan
+from phasefit.reductions.cpu.row import Row
+from phasefit.reductions.cpu.rows import Rows
 
-# A frame's first words. One word follows for each input.
-CHILDREN, FAILED_CHECK, FAILED_ROW, HEADER = 0, 2, 3, 4
+# A frame's first words. One word follows for each input. There is a frame for each stretch of
+# rows, and thread n takes its workspace and its children from frame n, whichever stretch it runs.
+CHILDREN, FIRST_FRAME, STRETCHES, NEXT_STRETCH, FAILED_CHECK, FAILED_ROW, HEADER = 0, *range(2, 8)
+WORKSPACE = ("locals", "stages", "partials")
 
 _THREADS = Path(__file__).with_name("threads.ll").read_text()
 
@@ -30,28 +33,45 @@ class Source:
         code, plan, memory = self.code, self.plan, self.memory
         end = code.op("add", start, code.op("and", code.op("sub", stop, start), -plan.lanes))
         widths = [region.lanes for name, region in plan.partials.items() if name in plan.narrow]
-        stretch = ROWS_PER_PARTIAL * widths[0] if widths else 2**48
+        span = ROWS_PER_PARTIAL * widths[0] if widths else 2**48
         memory.flush_partials(keep=False)
-        with code.count(start, end, stretch) as first:
-            last = code.intrinsic("smin", code.op("add", first, stretch), end)
+        with code.count(start, end, span) as first:
+            last = code.intrinsic("smin", code.op("add", first, span), end)
             with code.count(first, last, plan.lanes) as row:
                 memory.stage(row)
                 Rows(memory, row).body(plan.vector.body)
             memory.flush_partials()
         return end
 
+    def _work(self) -> list[str]:
+        """Take stretches until none is left."""
+        code, own = Code(), Value("%frame", "ptr")
+
+        def word(frame: Value, number: int, element: str = "i64") -> Value:
+            return code.load(code.at(frame, number, "i64"), element)
+
+        first = word(own, FIRST_FRAME, "ptr")
+        code.begin("take")
+        taken = code.emit(
+            f"atomicrmw add {code.at(first, NEXT_STRETCH, 'i64')}, i64 1 monotonic", "i64"
+        )
+        code.jump_unless(code.op("icmp slt", taken, word(own, STRETCHES)), "done")
+        frame = code.at(first, code.op("mul", taken, HEADER + len(self.inputs)), "i64")
+        args = [
+            word(own if key[0] in WORKSPACE else frame, number, value.element)
+            for number, (key, value) in enumerate(self.inputs.items(), HEADER)
+        ]
+        failed = code.emit(f"call i64 @rows({', '.join(map(str, args))})", "i64")
+        code.store(failed, code.at(frame, FAILED_CHECK, "i64"))
+        code.jump_unless(code.op("icmp ne", failed, 0), "take")
+        code.begin("done")
+        return code.body()
+
     def _module(self) -> str:
         values, bits = self.inputs.values(), 8 * self.plan.target.vector_bytes
         parameters = ", ".join(
             f"ptr noalias {v.text}" if v.element == "ptr" else str(v) for v in values
         )
-        unpack, frame = Code(), Value("%frame", "ptr")
-        args = [
-            unpack.load(unpack.at(frame, HEADER + number, "i64"), value.element)
-            for number, value in enumerate(values)
-        ]
-        failed = unpack.emit(f"call i64 @rows({', '.join(map(str, args))})", "i64")
-        unpack.store(failed, unpack.at(frame, constant(FAILED_CHECK), "i64"))
         return "\n".join([
             f"; {self.plan.scalar.name}",
             *(f";   {line}" for line in self.plan.describe() if not line.startswith("line")),
@@ -64,7 +84,7 @@ class Source:
             "}",
             "",
             "define internal void @work(ptr %frame) {",
-            *unpack.body(),
+            *self._work(),
             "  ret void",
             "}",
             "",

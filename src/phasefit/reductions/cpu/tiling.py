@@ -13,6 +13,8 @@ from phasefit.translate import ir
 from phasefit.translate.ir import Block, Const
 from phasefit.translate.ranges import Ranges
 
+_SHORT_LOOP = 4  # Iterations. LLVM unrolls such a loop whole, and keeps its loads in registers.
+_GUESSED_TRIPS = 16
 _LARGEST_BODY = 40  # Statements. More would not fit in the registers.
 
 
@@ -40,9 +42,10 @@ class Tiling:
         inner = [node for node in loop.body if isinstance(node, ir.For)]
         everything = list(ir.walk(loop.body))
         return (
-            self.factor > 1
-            and len(_constant_range(loop)) > 1
+            self.factor > 1 == loop.step
+            and len(constant_range(loop)) > 1
             and 0 < len(inner) == sum(isinstance(node, ir.For) for node in everything)
+            and not all(0 < len(constant_range(node)) <= _SHORT_LOOP for node in inner)
             and len(everything) <= _LARGEST_BODY
             and not any(
                 isinstance(node, ir.While | ir.Break | ir.Continue | ir.Allocate)
@@ -80,7 +83,7 @@ class Tiling:
 
     def _tile(self, loop: ir.For) -> Iterator[ir.Stmt]:
         self.tiled.append(loop)
-        whole = _constant_range(loop)
+        whole = constant_range(loop)
         middle = whole.stop - len(whole) % self.factor
         for part in (range(whole.start, middle, self.factor), range(middle, whole.stop)):
             if part:
@@ -117,10 +120,20 @@ class Tiling:
         return fresh
 
 
-def _constant_range(loop: ir.For) -> range:
-    if isinstance(loop.start, Const) and isinstance(loop.stop, Const) and loop.step == 1:
-        return range(loop.start.value, loop.stop.value)
+def constant_range(loop: ir.For) -> range:
+    if isinstance(loop.start, Const) and isinstance(loop.stop, Const):
+        return range(loop.start.value, loop.stop.value, loop.step)
     return range(0)
+
+
+def work(block: Block) -> int:
+    """About how many statements a block runs."""
+    total = 0
+    for node in block:
+        trips = len(constant_range(node)) if isinstance(node, ir.For) else 0
+        trips = 1 if isinstance(node, ir.If) else trips or _GUESSED_TRIPS
+        total += 1 + trips * sum(map(work, ir.blocks(node)))
+    return total
 
 
 def _stretches(body: Block) -> list[Block]:

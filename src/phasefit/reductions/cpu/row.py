@@ -1,0 +1,183 @@
+"""Runs the loop's body for one row, as scalar code."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasefit.reductions.cpu.code import Value, constant, element_of
+from phasefit.reductions.cpu.memory import Memory
+from phasefit.translate import ir
+
+
+@dataclass
+class Exits:
+    """How to leave a loop: by jumping, or, where lanes leave one by one, by clearing their bits."""
+
+    end: str
+    next: str
+    unbroken: Value | None = None
+    continuing: Value | None = None
+
+
+class Row:
+    """The body as scalar code, for one row."""
+
+    lanes = 1
+
+    def __init__(self, memory: Memory, row: Value) -> None:
+        self.memory, self.code, self.plan = memory, memory.code, memory.plan
+        self.row, self.lane = row, constant(0)  # The lane is this row's in local arrays.
+        self.mask: Value | None = None
+        self.outside: Mapping[str, Value] = {}  # Variables that were set by the whole block.
+        self.rooms: dict[str, Value] = {}
+        self.loops: list[Exits] = []
+
+    def body(self, block: ir.Block) -> None:
+        done = self.code.name("done")
+        self.loops.append(Exits(done, done))
+        self.block(block)
+        self.code.begin(done)
+
+    def block(self, block: ir.Block) -> None:
+        for node in block:
+            self.statement(node)
+
+    def statement(self, node: ir.Stmt) -> None:
+        kind = type(node).__name__.lower()
+        (getattr(self, kind, None) or getattr(self, f"{kind}_"))(node)
+
+    def value(self, node: ir.Expr) -> Value:
+        match node:
+            case ir.Const(dtype, number):
+                return constant(number, element_of(dtype))
+            case ir.Var(dtype, name):
+                return self.variable(name, dtype)
+            case ir.Extent(_, array, axis):
+                return self.memory.extent(array, axis)
+            case ir.Load():
+                return self.load(node)
+            case ir.Cast(dtype, value):
+                return self.memory.operators.cast(self.value(value), value.dtype, dtype)
+        assert isinstance(node, ir.Apply)
+        return self.memory.operators.apply(node.op, node.args[-1].dtype, *self.values(node.args))
+
+    def values(self, nodes: tuple[ir.Expr, ...]) -> list[Value]:
+        return [self.value(node) for node in nodes]
+
+    def variable(self, name: str, dtype: np.dtype) -> Value:
+        if name == self.plan.loop.counter:
+            return self.row
+        if name in self.outside:
+            return self.outside[name]
+        if name in self.plan.scalar.parameters:
+            return self.memory.input(element_of(dtype), "scalar", name)
+        return self.code.load(self.room(name, element_of(dtype)), element_of(dtype))
+
+    def room(self, name: str, element: str, lanes: int = 1) -> Value:
+        if name not in self.rooms:
+            self.rooms[name] = self.code.variable(element, lanes, name)
+        return self.rooms[name]
+
+    def set(self, name: str, value: Value) -> None:
+        self.code.store(value, self.room(name, value.element))
+
+    def address(self, array: str, indices: tuple[ir.Expr, ...]) -> Value:
+        if array in self.plan.locals:
+            place = self.memory.position(array, self.values(indices))
+            return self.memory.region("locals", array, place, self.lane)
+        return self.memory.address(array, self.values(indices))
+
+    def load(self, node: ir.Load) -> Value:
+        return self.memory.read(self.address(node.array, node.indices), node.dtype, 1, None)
+
+    def term(self, node: ir.Expr) -> Value:
+        """A value that is about to be added to a running sum, with which it may be fused."""
+        if isinstance(node, ir.Apply) and node.op == "multiply" and node.dtype.kind == "f":
+            return self.code.op("fmul contract", *self.values(node.args))
+        return self.value(node)
+
+    def assign(self, node: ir.Assign) -> None:
+        match node.value:
+            case ir.Apply(dtype, "add" | "subtract" as op, (ir.Var(_, node.name) as old, term)):
+                if dtype.kind == "f" and self.plan.options.fuse:
+                    opcode = f"f{op[:3]} contract"
+                    return self.set(
+                        node.name, self.code.op(opcode, self.value(old), self.term(term))
+                    )
+        return self.set(node.name, self.value(node.value))
+
+    def store(self, node: ir.Store) -> None:
+        self.memory.write(self.address(node.array, node.indices), self.value(node.value), None)
+
+    def place(self, node: ir.Accumulate) -> Value:
+        return self.memory.position(node.array, self.values(node.indices))
+
+    def accumulate(self, node: ir.Accumulate) -> None:
+        self.memory.update(node.array, self.place(node), self.term(node.value))
+
+    def allocate(self, node: ir.Allocate) -> None:
+        """Local arrays are in the workspace already."""
+
+    def check(self, node: ir.Check) -> None:
+        code, failing = self.code, self.code.invert(self.value(node.condition))
+        failing = code.op("and", failing, self.mask) if self.mask else failing
+        with code.when(code.any(failing)):
+            lane = code.lowest_bit(code.bits(failing)) if failing.lanes > 1 else 0
+            code.store(code.op("add", self.row, lane), self.memory.input("ptr", "failed_row"))
+            number = self.plan.checks.index((node.where, node.error, node.message))
+            code.leave(f"ret i64 {number + 1}")
+
+    def if_(self, node: ir.If) -> None:
+        code, mask = self.code, self.mask
+        otherwise, end = code.name("else"), code.name("endif")
+        code.jump_unless(self.value(node.condition), otherwise)
+        self.block(node.body)
+        code.jump(end)
+        code.begin(otherwise)
+        self.mask = mask
+        self.block(node.orelse)
+        code.begin(end)
+        self.mask = mask
+
+    def for_(self, node: ir.For) -> None:
+        code, stop = self.code, node.stop
+        limit = self.memory.size(stop.value) if isinstance(stop, ir.Const) else self.value(stop)
+        order = "icmp slt" if node.step > 0 else "icmp sgt"
+
+        def counter() -> Value:
+            return self.variable(node.counter, ir.INT)
+
+        self.set(node.counter, self.value(node.start))
+        self.repeat(
+            node,
+            lambda: code.op(order, counter(), limit),
+            lambda: self.set(node.counter, code.op("add", counter(), node.step)),
+        )
+
+    def while_(self, node: ir.While) -> None:
+        self.repeat(node, lambda: constant(1, "i1"), lambda: None)
+
+    def repeat(
+        self, node: ir.For | ir.While, test: Callable[[], Value], advance: Callable[[], None]
+    ) -> None:
+        code = self.code
+        head, exits = code.name("loop"), Exits(code.name("endloop"), code.name("next"))
+        code.begin(head)
+        code.jump_unless(test(), exits.end)
+        self.loops.append(exits)
+        self.iteration(node)
+        self.loops.pop()
+        code.begin(exits.next)
+        advance()
+        code.jump(head)
+        code.begin(exits.end)
+
+    def iteration(self, node: ir.For | ir.While) -> None:
+        self.block(node.body)
+
+    def break_(self, node: ir.Break) -> None:
+        self.code.jump(self.loops[-1].end)
+
+    def continue_(self, node: ir.Continue) -> None:
+        self.code.jump(self.loops[-1].next)
