@@ -9,9 +9,9 @@ tuner:
   graphs: [road-grid]
 
 graphs:
-  - name: kronecker-18
+  - name: kronecker-17
     generator: kronecker
-    parameters: { scale: 18 }
+    parameters: { scale: 17 }
     algorithms: [bfs, sssp, pagerank, connected_components, betweenness]
   - name: road-grid
     generator: grid

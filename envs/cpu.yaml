@@ -5,7 +5,7 @@ dependencies:
   - python =3.12
   - jinja2
   - matplotlib-base >=3.9
-  - numba >=0.61
+  - numba >=0.62
   - numpy >=2
   - nvidia-ml-py
   - pandas >=2.2

@@ -8,7 +8,12 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _SUBPACKAGES = ("graph", "history", "mining", "phases", "reserve")
-_HOMES = {"TranslationError": "errors", "phase": "markers", "reduction": "reductions"}
+_HOMES = {
+    "TranslationError": "errors",
+    "phase": "markers",
+    "reduction": "reductions",
+    "snakefile": "study.config",
+}
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
@@ -17,6 +22,7 @@ if TYPE_CHECKING:
     from phasefit.errors import TranslationError as TranslationError
     from phasefit.markers import phase as phase
     from phasefit.reductions import reduction as reduction
+    from phasefit.study.config import snakefile as snakefile
 
 
 def __getattr__(name: str) -> object:

@@ -47,6 +47,12 @@ def test_a_file_is_fetched_once(server, tmp_path, checksum):
     assert server.seen == ["/g.gz"]
 
 
+def test_an_unverified_file_is_taken_as_it_comes_but_only_whole(server, tmp_path):
+    assert fetch(f"{server.url}/g", "unverified", tmp_path / "g").read_bytes() == BODY
+    with pytest.raises(InputError, match="cannot fetch"):
+        fetch(f"{server.url}/cut", "unverified", tmp_path / "g")
+
+
 def test_a_dropped_connection_is_tried_again(server, tmp_path):
     assert fetch(f"{server.url}/flaky", CHECKSUM, tmp_path / "g").read_bytes() == BODY
 

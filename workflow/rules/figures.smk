@@ -52,11 +52,16 @@ FIGURES = {
     "timeline": rules.phases.output,
     "trace": for_each(GRAPHS, rules.trace.output[0])[:1],
 }
-if "tuner" in config["studies"]:
-    FIGURES["strategies"] = expand(rules.evaluate.output.winners, corpus="study")
-    FIGURES["tuner"] = expand(rules.evaluate.output.scores, corpus="study")
-if "placement" in config["studies"]:
-    FIGURES.update(dict.fromkeys(["pages", "offsets", "pieces"], TRANSFERS))
+STUDIES = {
+    "tuner": {
+        "strategies": expand(rules.evaluate.output.winners, corpus="study"),
+        "tuner": expand(rules.evaluate.output.scores, corpus="study"),
+    },
+    **{study: {study: expand(rules.run_benchmark.output, study=study)} for study in BENCHMARKS},
+    "placement": dict.fromkeys(["pages", "offsets", "pieces"], TRANSFERS),
+}
+for study in config["studies"]:
+    FIGURES |= STUDIES[study]
 if OTHER_RUNS:
     FIGURES["comparison"] = RUNS + OTHER_RUNS
 
@@ -107,6 +112,6 @@ rule report:
         runtime=10,
     params:
         captions=captions(FIGURES),
-        left_out={},
+        left_out=[study for study in STUDIES if study not in config["studies"]],
     script:
         "../../scripts/report.py"

@@ -23,6 +23,14 @@ properties:
     type: array
     default: []
     items: { enum: [tuner, graph_speed, mining_speed, reductions, reservations, placement] }
+  benchmarks:
+    type: object
+    default: {}
+    additionalProperties: false
+    properties:
+      quick: { type: boolean, default: false }
+      gap: { type: string }
+      traces: { type: string }
   tuner:
     type: object
     default: {}

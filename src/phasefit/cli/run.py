@@ -4,14 +4,6 @@ from pathlib import Path
 
 import typer
 
-_PACKAGE = Path(__file__).parents[1]
-
-
-def _pipeline_folder() -> Path:
-    """Where the Snakefile is: inside a wheel, or at the top of the checkout."""
-    packaged = _PACKAGE / "pipeline"
-    return packaged if packaged.is_dir() else _PACKAGE.parents[1]
-
 
 def run(context: typer.Context) -> None:
     """Run the pipeline in the current folder, on all cores unless told otherwise.
@@ -25,8 +17,9 @@ def run(context: typer.Context) -> None:
       phasefit run --profile slurm
     """
     from phasefit.snakemake import main
+    from phasefit.study.config import pipeline_folder
 
-    folder = _pipeline_folder()
+    folder = pipeline_folder()
     words = [part for word in context.args for part in _split_profile(word)]
     for index, word in enumerate(words[:-1]):
         if (word, words[index + 1]) == ("--profile", "slurm") and not Path("slurm").is_dir():

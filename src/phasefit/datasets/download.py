@@ -22,7 +22,8 @@ def file_name(url: str) -> str:
 def fetch(url: str, checksum: str, path: StrPath, retries: int = 2) -> Path:
     """Put the file at `path`, whole and verified or not at all. A good copy there is kept.
 
-    `checksum` is "sha256:HEX" (or md5, sha1, sha512), or a SHA-256 alone.
+    `checksum` is "sha256:HEX" (or md5, sha1, sha512), or a SHA-256 alone. "unverified" takes
+    whatever the server sends, for a publisher that gives no checksum.
     """
     import pooch
     import requests
@@ -49,7 +50,7 @@ def fetch(url: str, checksum: str, path: StrPath, retries: int = 2) -> Path:
                         f"cannot fetch {url} ({error}). Check the address and the network, or "
                         "download the file elsewhere and give its path instead."
                     ) from error
-        if (found := _digest(temporary, algorithm)) != expected:
+        if expected and (found := _digest(temporary, algorithm)) != expected:
             raise InputError(
                 f"{url} has the checksum {algorithm}:{found}, not {algorithm}:{expected}, so it "
                 "was discarded. If you trust the new file, put its checksum in the config."
@@ -58,12 +59,15 @@ def fetch(url: str, checksum: str, path: StrPath, retries: int = 2) -> Path:
 
 
 def _parse(checksum: str) -> tuple[str, str]:
+    if checksum == "unverified":
+        return "sha256", ""
     prefix, _, digits = checksum.strip().lower().rpartition(":")
     algorithm = prefix or "sha256"
     if algorithm not in _DIGITS or not re.fullmatch(f"[0-9a-f]{{{_DIGITS[algorithm]}}}", digits):
         raise InputError(
             f"{checksum!r} is not a checksum. Write 'sha256:' and the 64 digits that sha256sum "
-            "prints; md5, sha1 and sha512 work likewise."
+            "prints; md5, sha1 and sha512 work likewise. Where the publisher gives none, write "
+            "'unverified'."
         )
     return algorithm, digits
 

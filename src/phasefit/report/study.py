@@ -17,7 +17,7 @@ def write(
     path: StrPath,
     figures: Sequence[StrPath],
     captions: Mapping[str, str],
-    left_out: Mapping[str, str],
+    left_out: Sequence[str],
     inputs: Sequence[StrPath],
     measured: Sequence[StrPath],
     provenance: StrPath,
@@ -32,7 +32,7 @@ def write(
     )
     page = templates.get_template("study.html").render(
         sections=[_section(Path(image), captions) for image in figures],
-        left_out={captions[name].splitlines()[0]: why for name, why in left_out.items()},
+        left_out=left_out,
         datasets=datasets[["dataset", "size", "origin", "sha256"]],
         machines=machines.dropna().drop_duplicates(),
         config=facts.pop("config"),

@@ -17,6 +17,17 @@ _ORIGINS = ("url", "path", "generator")
 _USES = ("algorithms", "sources", "components", "covariance", "mem_mb")
 
 
+def pipeline_folder() -> Path:
+    """Where the Snakefile is: inside the installed package, or at the top of the checkout."""
+    package = Path(__file__).parents[1]
+    return package / "pipeline" if (package / "pipeline").is_dir() else package.parents[1]
+
+
+def snakefile() -> str:
+    """The pipeline's Snakefile, for another workflow's `module` statement."""
+    return str(pipeline_folder() / "workflow" / "Snakefile")
+
+
 def by_name(entries: Iterable[Entry], section: str) -> dict[str, Entry]:
     found: dict[str, Entry] = {}
     for entry in entries:

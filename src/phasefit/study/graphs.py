@@ -44,7 +44,7 @@ class Case:
 
     def time(self, schedule: str, repeats: int, rival_s: float = math.inf) -> tune.Timing:
         answer = self._run(schedule)  # The run that is checked is also the warm-up.
-        if not np.array_equal(answer, self.answer):
+        if not _agree(answer, self.answer):
             self._algorithm.verify(self._graph, answer, **self._arguments)
         timing = tune.measure(
             lambda: self._run(schedule), repeats=repeats, warmups=0, rival_s=rival_s
@@ -136,6 +136,13 @@ def run(
         columns = {field.name: field.type for field in table.schema}
         Schema("vertex_values", 1, columns).write(answer, table, schedule=schedule)
         timings.write(TIMINGS, times, rows, device, dataset=dataset, algorithm=algorithm)
+
+
+def _agree(answer: np.ndarray, verified: np.ndarray) -> bool:
+    """Far cheaper than verifying. The order of a sum changes its last bits."""
+    if answer.dtype.kind == "f":
+        return np.allclose(answer, verified, rtol=1e-10, atol=0)
+    return np.array_equal(answer, verified)
 
 
 def _schedules(algorithm: str, device: str, swept: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ from phasefit.files import StrPath
 from phasefit.history import schemas
 from phasefit.report.timeline import largest_runs
 from phasefit.results.pipeline import PROVENANCE
+from phasefit.study.config import pipeline_folder
 
 _PACKAGES = ("phasefit", "snakemake", "numba", "numpy", "scipy", "scikit-learn", "cupy")
 
@@ -40,7 +41,7 @@ def provenance(path: StrPath, config: Mapping[str, Any]) -> None:
 
 
 def _commit() -> str:
-    checkout = Path(__file__).parents[3]
+    checkout = pipeline_folder()
     if not ((checkout / ".git").exists() and shutil.which("git")):
         return "unknown, since phasefit does not run from a git checkout"
     describe = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]

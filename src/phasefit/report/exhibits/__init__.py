@@ -8,7 +8,7 @@ import pandas as pd
 from phasefit import tables
 from phasefit.files import StrPath
 from phasefit.report import style, tabular
-from phasefit.report.exhibits import pipeline, placement, tuner
+from phasefit.report.exhibits import pipeline, placement, speed, tuner
 
 Exhibit = Callable[[Sequence[StrPath], Sequence[StrPath]], pd.DataFrame]
 
@@ -23,6 +23,8 @@ EXHIBITS: dict[str, Exhibit] = {
     "pages": placement.pages,
     "offsets": placement.offsets,
     "pieces": placement.pieces,
+    "graph_speed": speed.graph_speed,
+    "mining_speed": speed.mining_speed,
     "comparison": pipeline.comparison,
 }
 

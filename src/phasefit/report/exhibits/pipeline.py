@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from phasefit.files import Paths
@@ -16,7 +17,7 @@ _COLUMNS = 3
 
 def throughput(sources: Paths, images: Paths) -> pd.DataFrame:
     """A panel for each algorithm and graph, with a bar for each schedule."""
-    sweeps = SWEEPS.read(*sources)
+    sweeps = SWEEPS.read(*sources).sort_values("algorithm", key=_by_appearance, kind="stable")
     sweeps["mteps"] = sweeps.work / sweeps.time_s / 1e6
     numbers = bars.spread(sweeps, ["algorithm", "dataset", "choice"], "mteps")
     # The search over numbers, such as chunk sizes, stays in the table.
@@ -113,6 +114,10 @@ def _changes(options: str, defaults: str) -> str:
     default = json.loads(defaults)
     changed = [f"{k}={v}" for k, v in json.loads(options).items() if v != default.get(k)]
     return " ".join(changed) or "defaults"
+
+
+def _by_appearance(names: pd.Series) -> np.ndarray:
+    return pd.factorize(names)[0]
 
 
 def _cases(numbers: pd.DataFrame) -> pd.Series:

@@ -40,7 +40,12 @@ def against_the_best(sources: Paths, images: Paths) -> pd.DataFrame:
     grouped = scores[scores.policy != "per-iteration best"].groupby(
         ["algorithm", "policy"], sort=False
     )
-    numbers = grouped.slowdown.agg(slowdown=gmean, low="min", high="max").reset_index()
+    numbers = grouped.slowdown.agg(
+        slowdown=gmean,
+        low=lambda own: min(own.quantile(0.1), gmean(own)),
+        high=lambda own: max(own.quantile(0.9), gmean(own)),
+        worst="max",
+    ).reset_index()
     algorithms = numbers.groupby("algorithm", sort=False)
     columns = min(len(algorithms), 3)
     rows = [algorithms.size().max()] * -(-len(algorithms) // columns)
@@ -82,7 +87,7 @@ def _shares(winners: pd.DataFrame, column: str) -> pd.DataFrame:
     bounds = np.unique(values.quantile(np.linspace(0, 1, _BINS + 1)))
     bins = np.searchsorted(bounds[1:-1], winners[column])
     spans = winners.groupby(bins)[column].agg(
-        lambda own: f"{_short(own.min())}–{_short(own.max())}"
+        lambda own: f"{_short(own.min())} to\n{_short(own.max())}"
     )
     shares = winners.assign(bin=bins).groupby(["pattern", "choice", "bin"], sort=False).share.sum()
     shares = (100 * shares / shares.groupby(["pattern", "bin"]).transform("sum")).reset_index()

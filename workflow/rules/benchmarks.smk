@@ -1,0 +1,33 @@
+GIVEN = config["benchmarks"]
+ON_DEVICE = {"quick": GIVEN["quick"], "device": config["device"]}
+# The studies that are programs in benchmarks/, with their flags.
+BENCHMARKS = {
+    "graph_speed": {"program": "graphs", "options": ON_DEVICE | {"gap": GIVEN.get("gap")}},
+    "mining_speed": {"program": "mining", "options": ON_DEVICE},
+    "reductions": {"program": "reductions", "options": {"quick": GIVEN["quick"]}},
+    "reservations": {
+        "program": "reservations",
+        "options": {"quick": GIVEN["quick"], "traces": GIVEN.get("traces")},
+        "needs": "traces",
+    },
+}
+
+
+rule run_benchmark:
+    output:
+        f"{RESULTS}/benchmarks/{{study}}.parquet",
+    log:
+        f"{LOGS}/run_benchmark/{{study}}.log",
+    conda:
+        ENVIRONMENT
+    threads: config["threads"]
+    resources:
+        mem_mb=16000,
+        runtime=120,
+        gpu=lambda wildcards: GPUS * ("device" in BENCHMARKS[wildcards.study]["options"]),
+        stopwatch=1,
+    params:
+        benchmark=lambda wildcards: BENCHMARKS[wildcards.study],
+        threads=config["threads"],
+    script:
+        "../../scripts/benchmark.py"
