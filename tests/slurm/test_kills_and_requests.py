@@ -10,9 +10,10 @@ pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
 PROFILE = Path(__file__).parents[2] / "slurm"
 
+LAZY = "lazy it's $a, (b)"
 SNAKEFILE = """
     rule all:
-        input: "hungry", "slow", "broken", "cancelled", "pinned", "second", "lazy a b"
+        input: "hungry", "slow", "broken", "cancelled", "pinned", "second", "lazy it's $a, (b)"
 
     rule hungry:
         output: "hungry"
@@ -76,7 +77,7 @@ def story(cluster, tmp_path_factory):
     finish(process, status=1)
     first = cluster.allocations(folder)
 
-    again = ["hungry", "pinned", "second", "lazy a b"]
+    again = ["hungry", "pinned", "second", LAZY]
     workflow.run(*options, "--retries", 0, "--forceall", "--", *again)
     second = cluster.allocations(folder)[len(first) :]
     return workflow, by_rule(first), by_rule(second)
@@ -147,4 +148,4 @@ def test_the_node_runs_with_the_threads_that_were_submitted(story):
     assert [a.cpus for a in first["lazy"] + second["lazy"]] == list(runs.reserved_threads)
     assert runs.reserved_threads.iloc[-1] < 4
     assert runs.reserved_mem_bytes.iloc[-1] == second["lazy"][0].mem_mib * MB
-    assert workflow.read("lazy a b") == "4\n"
+    assert workflow.read(LAZY) == "4\n"

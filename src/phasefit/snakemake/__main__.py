@@ -5,4 +5,4 @@ import sys
 from phasefit.snakemake import internals, tickets
 
 _, encoded, *arguments = sys.argv
-internals.run_snakemake(arguments, tickets.decode(encoded))
+internals.run_snakemake([tickets.unshield(word) for word in arguments], tickets.decode(encoded))

@@ -1,11 +1,13 @@
 """Phase packing on this machine: starts Snakemake's local jobs, and watches them as they run."""
 
+import os
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 
+from phasefit.monitor import journal
 from phasefit.reserve.packing import Budget, Curve, Forecast, Node, Queue, Tracker, guard
 from phasefit.snakemake.jobs import MB, Amounts, JobKey, Task
 from phasefit.snakemake.machine import allocated_memory_bytes, free_memory_bytes, own_memory_bytes
@@ -36,6 +38,10 @@ class Dispatcher:
             stated.append(allocated - own_memory_bytes() * 1.2)
         self._enforced = bool(stated)
         self._budget = Budget(min(stated) if stated else free_memory_bytes(), cores)
+        # Without its journal there is no telling which phase a job is in.
+        journals = session.history / journal.FOLDER
+        self._can_follow = os.access(journals if journals.exists() else session.history, os.W_OK)
+        self._has_woken = False
         self._queue: Queue[Hashable] = Queue()
         self._waiting: dict[Hashable, Running] = {}
         self._running: dict[Hashable, Running] = {}  # Oldest first.
@@ -66,7 +72,7 @@ class Dispatcher:
                 self._queue.add(
                     task.handle, job.tracker.forecast, task.priority, task.temporary_input_bytes
                 )
-            self._spare = Counter(spare)
+            self._spare, self._has_woken = Counter(spare), False
             selected = []
             while (handle := self._next_start()) is not None:
                 self._queue.start(handle)
@@ -87,9 +93,8 @@ class Dispatcher:
             job.resume()
         if not (failed and job.is_requeued):
             return False
-        self._requeued[job.task.members] = job.tracker.forecast.after_requeue(
-            job.tracker.peak_bytes
-        )
+        tracker = job.tracker
+        self._requeued[job.task.members] = tracker.forecast.after_requeue(tracker.peak_bytes)
         for key in self._session.members(job.task):
             self._session.record_kill(key, "preempted")
         return True
@@ -111,20 +116,14 @@ class Dispatcher:
         fitted = any("mem_mb" in sizing.estimated for sizing in sizings)
         flat = Curve.flat((asked.mem_mb or 0) * MB * (self._enforced or fitted) + unseen * fitted)
         timed = any(sizing.rule.timed for sizing in sizings)
-        if (
-            len(task.members) > 1
-            or not sizings
-            or not (fit := sizings[0].reservation)
-            or not fit.runs
-        ):
+        fit = sizings[0].reservation if sizings and len(task.members) == 1 else None
+        if fit is None or not fit.runs or not self._can_follow or self._session.forgiven(task):
             alike = (flat.peak, asked.threads, timed)
             return Tracker(self._shared(alike, lambda: Forecast(flat, asked.threads, timed=timed)))
 
         def from_history() -> Forecast:
-            forecast = Forecast.of(fit, asked.threads, timed)
-            return (
-                forecast.following(fit.phased, unseen) if fitted else replace(forecast, memory=flat)
-            )
+            forecast = Forecast.of(fit, asked.threads, timed, unseen)
+            return forecast if fitted else replace(forecast, memory=flat)
 
         return Tracker(self._shared(sizings[0], from_history), fit if fitted else None, unseen)
 
@@ -161,8 +160,7 @@ class Dispatcher:
                         self._guard(list(self._running.values()))
                     if self._running and now - looked >= _LOOK_FOR_ROOM_EVERY_S:
                         looked = now
-                        if self._next_start() is not None:
-                            self._wake()
+                        self._wake_if_there_is_room()
                 tick_s = _TICK_S if self._enforced else _LOOK_FOR_ROOM_EVERY_S
                 self._pause_s = max(
                     tick_s, min((time.thread_time() - began) / _DUTY, _SLOWEST_TICK_S)
@@ -171,6 +169,12 @@ class Dispatcher:
             with self._lock:
                 for job in self._running.values():
                     job.resume()
+
+    def _wake_if_there_is_room(self) -> None:
+        """Only once: a Snakemake that is winding down after an error will not ask again."""
+        if not self._has_woken and self._next_start() is not None:
+            self._has_woken = True
+            self._wake()
 
     def _guard(self, jobs: list[Running]) -> None:
         beyond = {index for index, job in enumerate(jobs) if not job.can_be_held}

@@ -13,6 +13,7 @@ No rule's code, parameters or files are touched, so nothing reruns.
 
 import asyncio
 import inspect
+import json
 import subprocess
 import sys
 import threading
@@ -49,6 +50,8 @@ try:
     from snakemake.scheduling.job_scheduler import JobScheduler
     from snakemake.settings.types import SharedFSUsage
     from snakemake.workflow import Workflow
+    from snakemake_interface_executor_plugins.executors import real, remote
+    from snakemake_interface_executor_plugins.utils import TargetSpec
 except ImportError as error:
     raise InputError(_MISMATCH.format(error.name)) from error
 
@@ -65,6 +68,8 @@ def run_snakemake(arguments: Sequence[str], given: Options | Tickets) -> NoRetur
     global _given
     _given = given
     Workflow.execute = _execute  # type: ignore[method-assign,assignment]
+    if not isinstance(given, Options):
+        cli.parse_target_jobs_cli_args = _parse_targets
     sys.argv = ["snakemake", *arguments]
     cli.main()
     raise AssertionError("Snakemake exits by itself")
@@ -114,6 +119,7 @@ def _serve(stack: ExitStack, workflow: Any, issued: Tickets) -> None:
         rule.restart_times = 0
     _wrap(stack, JobScheduler, "schedule", schedule)
     _record_jobs(stack, issued)
+    _shield_odd_characters(stack)
 
 
 class _MainProcess:
@@ -151,6 +157,7 @@ class _MainProcess:
             stack.callback(self.session.close)
             _wrap(stack, JobScheduler, "schedule", self.schedule)
             _record_jobs(stack, self.session.tickets)
+            _shield_odd_characters(stack)
 
     def explain(self, error: object, *_: object) -> None:
         if error is not None or self.workflow.dag is None:
@@ -203,7 +210,11 @@ class _MainProcess:
             site = slurm.partition_limits(
                 str(job.resources.get("slurm_partition") or "") or unnamed
             )
-        resources = dict(job.resources.items()) | _as_resources(self.session.request(task, site))
+        request = self.session.request(task, site)
+        resources = dict(job.resources.items()) | _as_resources(request)
+        for name in ("mem_mb", "runtime"):
+            if getattr(request, name) is None and whole(resources.get(name)):
+                del resources[name]
         job._resources = resources if job.is_group() else ResourceList(fromdict=resources)
 
     def report_error(
@@ -211,8 +222,10 @@ class _MainProcess:
     ) -> None:
         plain_slurm = _is_slurm(executor) and info.external_jobid is not None
         known = (info.external_jobid, info.aux.get("slurm_logfile")) if plain_slurm else ()
-        self.session.failed(_task(info.job), *known)
-        plain(info, *args, **kw)
+        try:
+            self.session.failed(_task(info.job), *known)
+        finally:  # Snakemake would wait for ever for a job that is not reported.
+            plain(info, *args, **kw)
 
     def handle_error(self, scheduler: Any, plain: Callable, job: Any, **kwargs: Any) -> None:
         had_errors, attempt = scheduler._errors, job.attempt
@@ -327,6 +340,26 @@ def _record_jobs(stack: ExitStack, issued: Tickets) -> None:
     _wrap(stack, local, "run_wrapper", run)
     stand_in = SimpleNamespace(**vars(subprocess) | {"Popen": popen})
     stack.enter_context(_replaced(sys.modules["snakemake.shell"], "sp", stand_in))
+
+
+def _shield_odd_characters(stack: ExitStack) -> None:
+    """Snakemake's own quoting of a job's command line breaks on a comma, a quote or a dollar."""
+
+    def targets(plain: Callable, specs: list) -> list[str]:
+        return [json.dumps(JobKey.of(*spec)) for spec in specs]
+
+    def argument(plain: Callable, flag: str, value: Any, **settings: Any) -> str:
+        if flag in ("--target-jobs", "--wait-for-files", "--unneeded-temp-files"):
+            value = [tickets.shield(str(item)) for item in value]
+        return plain(flag, value, **settings)
+
+    _wrap(stack, real, "encode_target_jobs_cli_args", targets)
+    for module in (real, remote):
+        _wrap(stack, module, "format_cli_arg", argument)
+
+
+def _parse_targets(words: list[str]) -> list:
+    return [TargetSpec(rule, dict(wildcards)) for rule, wildcards in map(json.loads, words)]
 
 
 def _pass_on(issued: Tickets, plain: Callable, job: Any) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from phasefit import history, monitor
+from phasefit.errors import FormatError
 from phasefit.reserve import Fits, Kill
 from phasefit.snakemake import explain, slurm
 from phasefit.snakemake.jobs import MB, Amounts, JobKey, Rule, Task, size_of
@@ -90,6 +91,14 @@ class Session:
             ceilings[name] = min(filter(None, (limit, site_limit)), default=None)
             if not values[name] or all(name in member.rule.fixed for member in members):
                 continue
+            known = [member for member in members if getattr(member.fitted, name)]
+            if len(known) < len(task.members) and not self._floors[task.members]:
+                # A sum over part of a group would starve the rest, so it gets no less than before.
+                declared = sum(getattr(member.declared, name) or 0 for member in known)
+                if len(members) == len(task.members) and not declared:
+                    values[name] = None
+                    continue
+                values[name] = max(values[name], declared)
             # A declaration is taken to include Snakemake, unless it is too small to.
             too_small = name == "mem_mb" and values[name] <= extra
             if too_small or any(name in member.estimated for member in members):
@@ -140,7 +149,7 @@ class Session:
         try:
             job = ticket.job(self._input_bytes[key])
             history.record_kill(self.history, cause, run_id=ticket.run_id, job=job)
-        except OSError as error:
+        except (OSError, FormatError) as error:
             self.say(f"the kill of {key.rule} will not be remembered: {error}")
 
     def explain(self, keys: Iterable[JobKey], on_cluster: bool) -> None:
@@ -157,7 +166,7 @@ class Session:
         if self.tickets:
             try:
                 history.compact(self.history)
-            except OSError as error:
+            except (OSError, FormatError) as error:
                 self.say(f"the journals in {self.history} stay as they are: {error}")
 
     def _load(self) -> Fits | None:
@@ -205,5 +214,7 @@ class Session:
             else:
                 self._kills[key].append(Kill("time", max(had * 60, seen.edges_s[-1])))
         self._floors[task.members][name] = math.ceil((asked or 0) * _LEAST_RISE)
-        self.say(f"{what}{f' at {asked}' if asked else ''}; its next attempt gets more")
-        return self.forgiven(task) < _RESUBMISSIONS
+        self.say(f"{what}{f' at {asked}' if asked else ''}; any further attempt gets more")
+        # On this machine, with no budget, a larger number reserves nothing more.
+        worthwhile = _RESUBMISSIONS if ceiling or task.members in self._requests else 1
+        return self.forgiven(task) < worthwhile

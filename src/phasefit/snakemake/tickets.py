@@ -6,12 +6,16 @@ reads the history, and cannot come to other numbers than the ones it was submitt
 
 import base64
 import json
+import os
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
 from phasefit import monitor
 from phasefit.snakemake.jobs import MB, Amounts, JobKey
+
+_SHIELDED = "phasefit-base64:"
 
 # Snakemake sets these to a job's threads, and libraries order their sums by them.
 _THREAD_VARIABLES = (
@@ -80,6 +84,19 @@ def encode(tickets: Iterable[Ticket]) -> str:
     """One word of plain characters, which any number of shells will pass on unchanged."""
     text = json.dumps([astuple(ticket) for ticket in tickets])
     return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def shield(argument: str) -> str:
+    """Make a path or a list of wildcards as plain. Snakemake's quoting survives only one shell."""
+    if re.fullmatch(r"[\w./=:+-]+", argument, re.ASCII):
+        return argument
+    return _SHIELDED + base64.b64encode(os.fsencode(argument)).decode()
+
+
+def unshield(argument: str) -> str:
+    if not argument.startswith(_SHIELDED):
+        return argument
+    return os.fsdecode(base64.b64decode(argument.removeprefix(_SHIELDED)))
 
 
 def decode(word: str) -> Tickets:

@@ -16,6 +16,8 @@ _SHORTEST_EXTENSION_S = 0.5
 # Samples are too coarse to find idle cores in a job shorter than this.
 _SHORTEST_LENDER_S = 1.0
 _HEADROOM = 1.02
+# A peak is taken to be over when it is in this share of the runs, and a little time has passed.
+_USUAL, _GRACE = 0.75, 1.03
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,13 @@ class Forecast:
     timed: bool = False
 
     @classmethod
-    def of(cls, reservation: Reservation, threads: int, timed: bool = False) -> "Forecast":
+    def of(
+        cls, reservation: Reservation, threads: int, timed: bool = False, extra_bytes: float = 0.0
+    ) -> "Forecast":
         """For a job whose rule has finished runs."""
+        memory = _punctual(reservation)
         return cls(
-            memory=Curve.of(reservation.phased.starts_s, reservation.phased.bytes),
+            memory=replace(memory, levels=memory.levels + extra_bytes),
             threads=threads,
             cores=Curve.of(reservation.cores.starts_s, reservation.cores.cores),
             duration_s=reservation.expected_s or math.inf,
@@ -118,3 +123,26 @@ class Forecast:
         seen = self.cores.levels
         wanted = np.where(seen > 0.5, np.ceil(seen - 0.2), seen)
         return Curve(self.cores.starts_s, np.minimum(wanted, self.threads))
+
+
+def _punctual(reservation: Reservation) -> Curve:
+    """The plan, with its peaks ending when they usually do.
+
+    A plan allows for the earliest start of a peak and for its latest end. Only the first needs such
+    care here: a job that overstays is seen in good time, and its neighbours can be held.
+    """
+    plan = Curve.of(reservation.phased.starts_s, reservation.phased.bytes)
+    shapes, expected_s = reservation.shapes, reservation.expected_s
+    if not len(shapes) or not expected_s:
+        return plan
+    still_to_come = np.maximum.accumulate(shapes[:, ::-1], axis=1)[:, ::-1]
+    shares = np.quantile(still_to_come, _USUAL, axis=0, method="higher")
+    # Rounded up to powers of √2, which leaves room for noise and makes few steps.
+    ceiling = Curve.of(
+        np.linspace(0, _GRACE * expected_s, len(shares), endpoint=False),
+        plan.peak * 2 ** (np.ceil(2 * np.log2(1.1 * shares)) / 2),
+    )
+    starts_s = np.union1d(plan.starts_s, ceiling.starts_s)
+    levels = np.minimum(plan.at(starts_s), ceiling.at(starts_s))
+    changes = np.append(True, levels[1:] != levels[:-1])
+    return Curve(starts_s[changes], levels[changes])

@@ -1,0 +1,50 @@
+"""The literal `snakemake --profile slurm`, judged by Slurm's own accounts."""
+
+import pytest
+
+from phasefit import history
+from tests.slurm.pipeline import run_twice
+from tests.snakemake.workflows import MB
+
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
+
+GRAPH = {
+    "name": "l'été, 2 fois",
+    "generator": "kronecker",
+    "parameters": {"scale": 8},
+    "sources": 2,
+    "algorithms": ["bfs"],
+}
+
+
+@pytest.fixture(scope="module")
+def twice(cluster, tmp_path_factory):
+    return run_twice(cluster, tmp_path_factory.mktemp("pipeline"), graphs=[GRAPH], tables=[])
+
+
+def test_the_second_run_asks_for_the_fitted_memory(twice):
+    checkout, first, second = twice
+    assert {allocation.state for allocation in first + second} == {"COMPLETED"}
+    assert sorted(a.comment for a in first) == sorted(a.comment for a in second)
+
+    runs = history.runs(checkout.folder / ".phasefit").set_index("slurm_job_id")
+    for before in first:
+        (after,) = (allocation for allocation in second if allocation.comment == before.comment)
+        assert before.mem_mib * MB == runs.declared_mem_bytes[before.id]
+        assert after.mem_mib * MB == runs.reserved_mem_bytes[after.id]
+        peak_bytes = runs.peak_mem_bytes[before.id]
+        assert peak_bytes < after.mem_mib * MB - runs.overhead_bytes[after.id] < 2 * peak_bytes
+        assert after.mem_mib < before.mem_mib
+        assert after.minutes < before.minutes
+
+
+def test_only_rules_that_use_a_gpu_ask_for_one(twice):
+    _, first, second = twice
+    asked = {(a.comment.startswith("rule_prepare"), a.gpus) for a in first + second}
+    assert asked == {(True, 0), (False, 1)}
+
+
+def test_refitting_leaves_nothing_to_do(twice):
+    checkout, _, _ = twice
+    assert (checkout.folder / "results/report.html").exists()
+    assert "Nothing to be done" in checkout.snakemake("--profile", "slurm")
