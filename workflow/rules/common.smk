@@ -74,7 +74,7 @@ def download(key):
 
 
 def options_sweep(wildcards):
-    return rules.sweep_kmeans.output if wildcards.algorithm == "kmeans" else []
+    return rules.sweep_kmeans.output[0] if wildcards.algorithm == "kmeans" else []
 
 
 def tuner_sweeps(wildcards):
