@@ -23,6 +23,7 @@ _LEAST_TOTAL = 10 * np.finfo(np.float64).eps
 _FAR = {4: 30.0, 8: 1e5}
 # float32 will not do once a column is determined by the others to this share of its variance.
 _NEARLY_SINGULAR = 1e-4
+_SKIPPED_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Estimation:
             mixture.means,
             lambda *sums: points.run(sum_components, *mixture.arguments(points), *sums),
         )
-        return moments, float(points.finite(likelihood)) / points.count
+        return moments, float(points.finite(likelihood)) / points.total
 
     def from_labels(self, labels: Any, centers: NDArray) -> Moments:
         return self._estimate(centers, lambda *sums: self.points.run(sum_labelled, labels, *sums))[
@@ -85,6 +86,7 @@ class Estimation:
     def from_random_shares(self, count: int, random: RandomState) -> Moments:
         anchor = self.points.anchor().astype(np.float64)
         totals, sums, squares = self._zeros(count)
+        _skip(random, self.points.first, count)
         for _, chunk in self.points.chunks(count):
             shares = random.uniform(size=(len(chunk), count))
             shares /= shares.sum(axis=1, keepdims=True)
@@ -95,6 +97,9 @@ class Estimation:
                 squares += shares.T @ deviations**2
             else:
                 squares += [np.tril((share * deviations.T) @ deviations) for share in shares.T]
+        _skip(random, self.points.total - self.points.first - self.points.count, count)
+        for moment in (totals, sums, squares):
+            self.points.group.combine(moment)
         return self._moments(anchor, totals, sums, squares)
 
     def _estimate(self, anchors: NDArray, add_up: Callable[..., Any]) -> tuple[Moments, Any]:
@@ -135,6 +140,12 @@ class Estimation:
         elif self.covariance_type == "spherical":
             covariances[:] = covariances.mean(axis=1, keepdims=True)
         return Moments(totals, anchors + shifts, covariances)
+
+
+def _skip(random: RandomState, rows: int, count: int) -> None:
+    """Draw and drop the shares of other ranks' rows."""
+    for start in range(0, rows, _SKIPPED_ROWS):
+        random.uniform(size=(min(_SKIPPED_ROWS, rows - start), count))
 
 
 def is_nearly_singular(covariances: NDArray) -> bool:

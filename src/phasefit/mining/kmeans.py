@@ -9,13 +9,14 @@ import sklearn.cluster
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from phasefit.errors import InputError
 from phasefit.mining.lloyd import Clustering, Lloyd
 from phasefit.mining.loops.kmeans import measure_distances
 from phasefit.mining.points import Points
+from phasefit.placement.ranks import collective
 from phasefit.reductions.cuda.residence import on_host
 
 _RANDOM_STARTS = 10
@@ -27,11 +28,14 @@ class KMeans(sklearn.cluster.KMeans):
     `device` is "auto", "cpu" or "cuda". `options` holds the iteration kernel's options, as a sweep
     finds them. `algorithm` and `copy_x` change nothing: Elkan's method gives Lloyd's answer, and
     X is neither copied nor changed.
+
+    With `comm`, an mpi4py communicator, every rank calls `fit` with its own rows.
     """
 
     _parameter_constraints: ClassVar[dict] = {
         **sklearn.cluster.KMeans._parameter_constraints,
         "device": [str],
+        "comm": "no_validation",
         "options": [Mapping, None],
     }
 
@@ -48,6 +52,7 @@ class KMeans(sklearn.cluster.KMeans):
         copy_x: bool = True,
         algorithm: str = "lloyd",
         device: str = "auto",
+        comm: Any = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(
@@ -62,11 +67,13 @@ class KMeans(sklearn.cluster.KMeans):
             algorithm=algorithm,
         )
         self.device = device
+        self.comm = comm
         self.options = options
 
+    @collective
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         self._validate_params()
-        points = Points.checked(self, X, reset=True)
+        points = Points.checked(self, X, reset=True, comm=self.comm)
         lloyd = Lloyd(points, points.weights(sample_weight), self.options)
         best = self._cluster(lloyd)
         labels, self.inertia_ = lloyd.label(best.centers)
@@ -105,9 +112,9 @@ class KMeans(sklearn.cluster.KMeans):
     def _cluster(self, lloyd: Lloyd) -> Clustering:
         """The best clustering of `n_init` starts."""
         points = lloyd.points
-        if points.count < self.n_clusters:
-            raise InputError(f"n_samples={points.count} should be >= n_clusters={self.n_clusters}.")
-        random = check_random_state(self.random_state)
+        if points.total < self.n_clusters:
+            raise InputError(f"n_samples={points.total} should be >= n_clusters={self.n_clusters}.")
+        random = points.random(self.random_state)
         tolerance = self.tol and self.tol * lloyd.mean_variance()
         results = [
             lloyd.converge(self._start(lloyd, random), self.max_iter, tolerance, self.verbose)
@@ -125,7 +132,7 @@ class KMeans(sklearn.cluster.KMeans):
             return 1 if explicit or self.init == "k-means++" else _RANDOM_STARTS
         if explicit and self.n_init != 1:
             message = f"init gives the centres, so one start is made and not n_init={self.n_init}."
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
         return 1 if explicit else self.n_init
 
     def _start(self, lloyd: Lloyd, random: RandomState) -> NDArray:
@@ -134,6 +141,8 @@ class KMeans(sklearn.cluster.KMeans):
             draw = lloyd.seeder.plus_plus if centers == "k-means++" else lloyd.seeder.at_random
             return draw(self.n_clusters, random)
         if callable(centers):
+            if points.group.size > 1:
+                raise InputError("with comm=, init cannot be a function: no rank has all the rows")
             centers = centers(points.given, self.n_clusters, random_state=random)
         centers = check_array(on_host(centers), dtype=points.dtype, order="C", input_name="init")
         if centers.shape != (self.n_clusters, points.width):
@@ -153,10 +162,11 @@ class KMeans(sklearn.cluster.KMeans):
         used = np.zeros(self.n_clusters, bool)
         for rows in points.slices():
             used[self.labels_[rows]] = True
+        points.group.combine(used, "or")
         if not used.all():
             warnings.warn(
                 f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters "
                 f"({self.n_clusters}). X may have too few distinct rows.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )

@@ -34,7 +34,7 @@ class Lloyd:
         points = self.points
         sums, squares = np.zeros((2, points.width))
         points.run(sum_squares, points.anchor(), sums, squares)
-        return float(np.mean(points.finite(squares) / points.count - (sums / points.count) ** 2))
+        return float(np.mean(points.finite(squares) / points.total - (sums / points.total) ** 2))
 
     def converge(
         self, centers: NDArray, max_iter: int, tolerance: float, verbose: bool = False
@@ -74,7 +74,7 @@ class Lloyd:
         empty = np.flatnonzero(totals == 0)
         for cluster, index in zip(empty, self.seeder.farthest(centers, len(empty)), strict=False):
             row = self.points.take([index])[0].astype(np.float64)
-            weight = 1.0 if self.seeder.weights is None else float(self.seeder.weights[index])
+            weight = self.seeder.weight_of(index)
             donor = np.sum((centers - row) ** 2, axis=1).argmin()
             sums[donor] -= weight * row
             totals[donor] -= weight

@@ -10,7 +10,7 @@ import sklearn.mixture
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from phasefit.errors import InputError
@@ -20,6 +20,7 @@ from phasefit.mining.lloyd import Lloyd
 from phasefit.mining.loops.mixture import judge_rows
 from phasefit.mining.points import Points
 from phasefit.mining.seeding import Seeder
+from phasefit.placement.ranks import collective
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,14 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
     """scikit-learn's GaussianMixture, on the CPU or a GPU: `device` is "auto", "cpu" or "cuda".
 
     float32 data gives float32 parameters, unless a covariance is too near singular for them.
+
+    With `comm`, an mpi4py communicator, every rank calls `fit` with its own rows.
     """
 
     _parameter_constraints: ClassVar[dict] = {
         **sklearn.mixture.GaussianMixture._parameter_constraints,
         "device": [str],
+        "comm": "no_validation",
     }
 
     def __init__(
@@ -58,6 +62,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
         verbose: int = 0,
         verbose_interval: int = 10,
         device: str = "auto",
+        comm: Any = None,
     ) -> None:
         super().__init__(
             n_components,
@@ -76,22 +81,24 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
             verbose_interval=verbose_interval,
         )
         self.device = device
+        self.comm = comm
 
+    @collective
     def fit(self, X: Any, y: None = None) -> Self:
         self._validate_params()
         resume = self.warm_start and hasattr(self, "converged_")
-        points = Points.checked(self, X, reset=not resume, min_rows=2)
-        if points.count < self.n_components:
+        points = Points.checked(self, X, reset=not resume, min_rows=2, comm=self.comm)
+        if points.total < self.n_components:
             raise InputError(
                 f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
-                f"n_samples = {points.count}"
+                f"n_samples = {points.total}"
             )
         estimation = Estimation(points, self.covariance_type, self.reg_covar)
         if resume:
             points.widen_for(self.means_)
             fits = [self._converge(estimation, self._fitted(), self.lower_bound_)]
         else:
-            random = check_random_state(self.random_state)
+            random = points.random(self.random_state)
             starts = (self._start(estimation, random) for _ in range(self.n_init))
             fits = [self._converge(estimation, start, -math.inf) for start in starts]
         self._adopt(max(fits, key=lambda fit: fit.bounds[-1:]), points)
@@ -100,7 +107,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
                 f"The best start did not converge in max_iter={self.max_iter} iterations. "
                 "Raise max_iter or tol, or start elsewhere.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
@@ -150,7 +157,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
             return Mixture(**known)
         moments = self._first_moments(estimation, random)
         factors = known["factors"] if "factors" in known else moments.mixture().factors
-        estimate = Mixture(moments.totals / estimation.points.count, moments.means, factors)
+        estimate = Mixture(moments.totals / estimation.points.total, moments.means, factors)
         return replace(estimate, **known)
 
     def _first_moments(self, estimation: Estimation, random: RandomState) -> Moments:
@@ -163,7 +170,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
             return estimation.from_random_shares(count, random)
         if self.init_params == "k-means++":
             return estimation.from_rows(Seeder(points, None).plus_plus(count, random))
-        return estimation.from_rows(points.take(random.choice(points.count, count, replace=False)))
+        return estimation.from_rows(points.take(random.choice(points.total, count, replace=False)))
 
     def _converge(self, estimation: Estimation, mixture: Mixture, bound: float) -> _Fit:
         bounds = [bound]

@@ -18,6 +18,7 @@ from phasefit.errors import InputError
 from phasefit.mining import spectrum
 from phasefit.mining.loops.pca import project
 from phasefit.mining.points import Points
+from phasefit.placement.ranks import collective
 from phasefit.reductions.cuda.residence import on_host
 
 # Past this width, a few components are cheaper to find than the whole covariance.
@@ -29,11 +30,14 @@ class PCA(sklearn.decomposition.PCA):
 
     Data with more columns than rows, or over 1,000, is centred in a float64 copy and given to
     scikit-learn's solvers. Other data is decomposed exactly whatever the solver, and not copied.
+
+    With `comm`, an mpi4py communicator, every rank calls `fit` with its own rows.
     """
 
     _parameter_constraints: ClassVar[dict] = {
         **sklearn.decomposition.PCA._parameter_constraints,
         "device": [str],
+        "comm": "no_validation",
     }
 
     def __init__(
@@ -49,6 +53,7 @@ class PCA(sklearn.decomposition.PCA):
         power_iteration_normalizer: str = "auto",
         random_state: int | RandomState | None = None,
         device: str = "auto",
+        comm: Any = None,
     ) -> None:
         super().__init__(
             n_components,
@@ -62,18 +67,20 @@ class PCA(sklearn.decomposition.PCA):
             random_state=random_state,
         )
         self.device = device
+        self.comm = comm
 
+    @collective
     def fit(self, X: Any, y: None = None) -> Self:
         self._validate_params()
-        points = Points.checked(self, X, reset=True, min_rows=2)
-        most = min(points.count, points.width)
+        points = Points.checked(self, X, reset=True, min_rows=2, comm=self.comm)
+        most = min(points.total, points.width)
         if isinstance(self.n_components, Integral) and self.n_components > most:
             raise InputError(
                 f"n_components={self.n_components} must be between 0 and "
                 f"min(n_samples, n_features)={most}"
             )
         wide = points.width > _WIDE and self.svd_solver != "covariance_eigh"
-        if wide or points.width > points.count:
+        if wide or points.width > points.total:
             self._fit_wide(points)
         else:
             self._fit_tall(points)
@@ -82,7 +89,7 @@ class PCA(sklearn.decomposition.PCA):
                 f"{self._null.sum()} of the {self.n_components_} components have no variance "
                 "beyond rounding, so whitening sets them to 0. Lower n_components.",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
@@ -122,12 +129,13 @@ class PCA(sklearn.decomposition.PCA):
         return bool(doubtful[: None if self.n_components == "mle" else count].any())
 
     def _fit_wide(self, points: Points) -> None:
-        memory.require(8 * points.count * points.width, "PCA of so wide a table")
-        centred = np.array(on_host(points.given), np.float64)
+        memory.require(8 * points.total * points.width, "PCA of so wide a table")
+        centred = np.concatenate(points.group.gather(on_host(points.given)), dtype=np.float64)
         mean = points.finite(centred.mean(axis=0))
         centred -= mean
         parameters = self.get_params() | {"copy": False}
-        del parameters["device"]
+        parameters["random_state"] = points.random(self.random_state)
+        del parameters["device"], parameters["comm"]
         model = sklearn.decomposition.PCA(**parameters).fit(centred)
         self._adopt(
             points, mean, model.components_, model.explained_variance_, model.noise_variance_
@@ -137,7 +145,7 @@ class PCA(sklearn.decomposition.PCA):
         if self.n_components is None:
             return len(variances) - (self.svd_solver == "arpack")
         if self.n_components == "mle":
-            return int(_infer_dimension(variances, points.count))
+            return int(_infer_dimension(variances, points.total))
         if isinstance(self.n_components, Integral):
             return int(self.n_components)
         explained = np.cumsum(variances)
@@ -147,14 +155,14 @@ class PCA(sklearn.decomposition.PCA):
     def _adopt(
         self, points: Points, mean: NDArray, axes: NDArray, variances: NDArray, noise: float
     ) -> None:
-        total = variances.sum() + noise * (min(points.count, points.width) - len(axes))
-        self.n_samples_, self.n_components_ = points.count, len(axes)
+        total = variances.sum() + noise * (min(points.total, points.width) - len(axes))
+        self.n_samples_, self.n_components_ = points.total, len(axes)
         self.mean_ = points.parameter(mean)
         self._mean_rounding = self.mean_ - mean
         self.components_ = points.parameter(axes)
         self.explained_variance_ = points.parameter(variances)
         self.explained_variance_ratio_ = points.parameter(variances / (total or 1))
-        self.singular_values_ = points.parameter(np.sqrt(variances * (points.count - 1)))
+        self.singular_values_ = points.parameter(np.sqrt(variances * (points.total - 1)))
         self.noise_variance_ = points.dtype.type(noise)
         # What rounding the data to its type, and the decomposition, would leave along each axis.
         rounding = np.finfo(points.dtype).eps ** 2 * (axes**2 @ mean**2 / 4 + total)

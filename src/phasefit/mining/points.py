@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from phasefit import device as devices
 from phasefit.errors import InputError
+from phasefit.placement import ranks
 from phasefit.reductions.cuda import residence
 
 # Host-side work takes this many values at a time, so that its temporaries stay small.
@@ -22,13 +24,21 @@ _ANCHOR_ROWS = 255
 
 
 class Points:
-    """A matrix, and the device on which loops over it run."""
+    """A matrix, and the device on which loops over it run.
 
-    def __init__(self, matrix: Any, device: str) -> None:
+    With `comm`, the matrix is this rank's `count` rows out of `total`, and its first has the
+    number `first`. All ranks must then make the same calls.
+    """
+
+    def __init__(self, matrix: Any, device: str, comm: Any = None) -> None:
         self.device = devices.resolve(device)
         self.count, self.width = matrix.shape
         # The type of the arithmetic, and of parameters and results.
         self.dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
+        self.comm, self.group = comm, ranks.group_of(comm)
+        self.group.require_same(**{"X's width": self.width, "X's type": self.dtype})
+        counts = self.group.gather(self.count)
+        self.first, self.total = sum(counts[: self.group.rank]), sum(counts)
         if self.device == "cpu":
             matrix = residence.on_host(matrix)
         self.given = matrix
@@ -37,7 +47,7 @@ class Points:
 
     @classmethod
     def checked(
-        cls, estimator: BaseEstimator, X: Any, *, reset: bool, min_rows: int = 1
+        cls, estimator: BaseEstimator, X: Any, *, reset: bool, min_rows: int = 1, comm: Any = None
     ) -> "Points":
         """Validate `X` as scikit-learn does, except for NaN: the loops meet that for free."""
         on_card = residence.is_on_card(X)
@@ -48,16 +58,21 @@ class Points:
             reset=reset,
             dtype=[np.float64, np.float32, *_WHOLE_TYPES],
             ensure_all_finite=False,
-            ensure_min_samples=min_rows,
+            ensure_min_samples=min_rows if estimator.comm is None else 0,
         )
         if on_card:
             matrix = X
         elif matrix.dtype.kind != "f" and matrix.size < _SMALL_VALUES:
             matrix = matrix.astype(np.float64)
-        return cls(matrix, estimator.device)
+        points = cls(matrix, estimator.device, comm)
+        if comm is not None and points.total < min_rows:
+            raise InputError(
+                f"the ranks hold {points.total} rows in all, and {min_rows} are needed"
+            )
+        return points
 
     def run(self, loop: Callable[..., Any], *arguments: Any, options: Any = None) -> Any:
-        return loop(self.matrix, *arguments, device=self.device, options=options)
+        return loop(self.matrix, *arguments, device=self.device, options=options, comm=self.comm)
 
     def place(self, array: Any) -> Any:
         """Put an array with an entry for each row where the rows are."""
@@ -77,8 +92,29 @@ class Points:
         """Compute in float64 if a model's parameters need it."""
         self.dtype = np.result_type(self.dtype, parameters.dtype)
 
+    def random(self, random_state: int | RandomState | None) -> RandomState:
+        """A generator that draws the same numbers on every rank."""
+        random = check_random_state(random_state)
+        first = self.group.gather(random)[0]
+        return first if self.group.rank else random
+
     def take(self, indices: ArrayLike) -> NDArray:
-        rows = np.asarray(indices)
+        """Rows by their numbers, from whichever ranks hold them."""
+        return self.from_holders(indices, self._take_own, self.width)
+
+    def from_holders(
+        self, indices: ArrayLike, read: Callable[[NDArray], NDArray], *shape: int
+    ) -> NDArray:
+        """What `read` gives for each row, on the rank that holds it."""
+        rows = np.asarray(indices, np.intp) - self.first
+        own = (rows >= 0) & (rows < self.count)
+        values = np.zeros((len(rows), *shape), self.dtype)
+        if own.any():
+            values[own] = read(rows[own])
+        self.group.combine(values)
+        return values
+
+    def _take_own(self, rows: NDArray) -> NDArray:
         if not residence.is_on_card(self.given):
             return self.parameter(self.given[rows])
         return self.parameter([residence.on_host(self.given[i : i + 1])[0] for i in rows])
@@ -94,7 +130,7 @@ class Points:
 
     def anchor(self) -> NDArray:
         """A point within about one standard deviation of the mean, found without a pass."""
-        sample = self.take(np.random.default_rng(0).integers(self.count, size=_ANCHOR_ROWS))
+        sample = self.take(np.random.default_rng(0).integers(self.total, size=_ANCHOR_ROWS))
         return self.finite(np.median(sample, axis=0))
 
     def finite(self, result: Any) -> Any:
@@ -109,9 +145,10 @@ class Points:
                 row, column = faults[0]
                 raise InputError(
                     f"Input X contains {'NaN' if np.isnan(chunk[row, column]) else 'infinity'} in "
-                    f"row {rows.start + row}, column {column}, counting from 0. "
+                    f"row {self.first + rows.start + row}, column {column}, counting from 0. "
                     "Remove that row or impute the value."
                 )
+        self.group.gather(None)  # A rank that has found the value breaks in here.
         wider = ", or pass float64" if self.dtype == np.float32 else ""
         raise InputError(f"Squared distances in X overflow {self.dtype}. Scale X down{wider}.")
 
@@ -127,11 +164,12 @@ class Points:
             dtype=self.dtype,
             order="C",
             input_name="sample_weight",
+            ensure_min_samples=0,
         )
         if weights.shape != (self.count,):
             raise InputError(f"sample_weight has shape {weights.shape}, not ({self.count},)")
-        if weights.min() < 0:
+        if weights.min(initial=0) < 0:
             raise InputError("Negative values in sample_weight: weights must be zero or more")
-        if not weights.any():
+        if not any(self.group.gather(weights.any())):
             raise InputError("sample_weight must hold at least one non-zero weight")
         return weights

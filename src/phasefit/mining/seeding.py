@@ -1,7 +1,7 @@
 """First centres for k-means. Random numbers are used as scikit-learn uses them, seed for seed.
 
-A row is drawn in two steps, first a block and then a row within it, so that no running sum over
-all rows is ever stored or brought back from the card.
+A row is drawn in steps, first a rank, then a block and then a row within it, so that no running
+sum over all rows is ever stored or brought back from the card.
 """
 
 import math
@@ -48,13 +48,17 @@ class Seeder:
 
     def at_random(self, count: int, random: RandomState) -> NDArray:
         """Distinct rows, drawn by weight."""
-        if self.weights is not None and np.count_nonzero(self.weights) < count:
+        if (
+            self.weights is not None
+            and sum(self.points.group.gather(np.count_nonzero(self.weights))) < count
+        ):
             raise InputError(f"fewer than n_clusters={count} rows have a weight above zero")
         drawn: list[int] = []
 
         def undrawn(block: slice) -> NDArray:
             weights = self._weights(block)
-            weights[[row - block.start for row in drawn if block.start <= row < block.stop]] = 0
+            rows = np.array(drawn, np.intp) - self.points.first - block.start
+            weights[rows[(rows >= 0) & (rows < len(weights))]] = 0
             return weights
 
         while len(drawn) < count:
@@ -69,13 +73,22 @@ class Seeder:
         for block in self._blocks():
             distances = on_host(closest[block]) * (self._weights(block) > 0)
             for row in np.argsort(distances)[-count:]:
-                found.append((distances[row], block.start + int(row)))
+                found.append((distances[row], self.points.first + block.start + int(row)))
+        found = [entry for entries in self.points.group.gather(found) for entry in entries]
         return [row for distance, row in sorted(found, reverse=True)[:count] if distance > 0]
 
+    def weight_of(self, row: int) -> float:
+        if self.weights is None:
+            return 1.0
+        return float(self.points.from_holders([row], self.weights.__getitem__)[0])
+
     def _add(self, seeds: NDArray, closest: NDArray) -> NDArray:
-        masses = np.zeros(_BLOCKS)
-        self.points.run(add_seeds, self.placed_weights, seeds, closest, self.block_bits, masses)
-        return self.points.finite(masses)
+        """The mass of each of this rank's blocks."""
+        points, masses = self.points, np.zeros(_BLOCKS)
+        arguments = self.placed_weights, seeds, closest, self.block_bits, masses
+        add_seeds(points.matrix, *arguments, device=points.device)
+        points.finite(points.group.gather(masses.sum()))
+        return masses
 
     def _blocks(self) -> list[slice]:
         size, count = 1 << self.block_bits, self.points.count
@@ -94,11 +107,18 @@ class Seeder:
         self, masses: NDArray, mass_of: Callable[[slice], NDArray], fractions: NDArray
     ) -> list[int]:
         """The rows at which the running sum of mass passes each fraction of the whole."""
-        blocks, rows = self._blocks(), []
-        for target in fractions * masses.sum():
-            index, rest = _locate(masses, target)
-            rows.append(blocks[index].start + _locate(mass_of(blocks[index]), rest)[0])
-        return rows
+        points, blocks = self.points, self._blocks()
+        ranks = points.group.gather((points.group.rank, masses.sum()) if blocks else None)
+        holders, shares = map(np.array, zip(*filter(None, ranks), strict=True))
+        rows = np.zeros(len(fractions), np.intp)
+        for slot, target in enumerate(fractions * shares.sum()):
+            holder, rest = _locate(shares, target)
+            if holders[holder] == points.group.rank:
+                index, rest = _locate(masses, rest)
+                start = points.first + blocks[index].start
+                rows[slot] = start + _locate(mass_of(blocks[index]), rest)[0]
+        points.group.combine(rows)
+        return rows.tolist()
 
 
 def _locate(masses: NDArray, target: float) -> tuple[int, float]:

@@ -26,7 +26,7 @@ class Spectrum:
 
 def from_covariance(points: Points) -> Spectrum:
     """One pass. Forming products squares the condition number, so small variances may suffer."""
-    anchor, count = points.anchor(), points.count
+    anchor, count = points.anchor(), points.total
     sums, products = np.zeros(points.width), np.zeros((points.width, points.width))
     points.run(sum_products, anchor, sums, products)
     scatter = points.finite(products) - np.outer(sums, sums / count)
@@ -52,6 +52,8 @@ def from_qr(points: Points) -> Spectrum:
         sums += deviations.sum(axis=0)
         block = np.column_stack([np.ones(len(chunk)), deviations])
         triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+    triangle = np.linalg.qr(np.vstack(points.group.gather(triangle)), mode="r")
+    points.group.combine(sums)
     _, singular_values, axes = np.linalg.svd(triangle[1:, 1:])
-    variances = points.finite(singular_values**2 / (points.count - 1))
-    return Spectrum(anchor + sums / points.count, variances, axes, np.zeros(width, bool))
+    variances = points.finite(singular_values**2 / (points.total - 1))
+    return Spectrum(anchor + sums / points.total, variances, axes, np.zeros(width, bool))

@@ -7,10 +7,10 @@ next roll call with that news instead of carrying on, and all the others raise a
 import atexit
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from phasefit.errors import InputError, PhasefitError
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _OPERATORS = {"sum": "SUM", "prod": "PROD", "and": "BAND", "or": "BOR", "xor": "BXOR"}
 # MPI leaves open what its minimum makes of a NaN, and cannot add truth values.
@@ -120,7 +121,7 @@ def together(comm: Any) -> Iterator[Group]:
 
     Blocks may nest. With None for `comm`, the process is on its own.
     """
-    group = _group_of(comm)
+    group = group_of(comm)
     if not isinstance(group, _Ranks):
         yield group
         return
@@ -135,7 +136,19 @@ def together(comm: Any) -> Iterator[Group]:
     group.call_roll("call's end")
 
 
-def _group_of(comm: Any) -> Group:
+def collective(method: Method) -> Method:
+    """Make a method a `together` block of its object's `comm`."""
+
+    @wraps(method)
+    def run(self: Any, *args: Any, **named: Any) -> Any:
+        with together(self.comm):
+            return method(self, *args, **named)
+
+    return cast(Method, run)
+
+
+def group_of(comm: Any) -> Group:
+    """The group of a communicator, for use inside a `together` block."""
     if comm is None:
         return Group()
     if "mpi4py.MPI" not in sys.modules or not isinstance(comm, _mpi().Intracomm) or not comm:

@@ -64,12 +64,12 @@ class Call:
         self.draft = draft
         self.arguments = {inner: values[name] for name, inner in draft.parameters.items()}
         self.arguments |= draft.captured
-        self._ascending = rows if rows.step > 0 else rows[::-1]
-        sizes = draft.sizes(self.arguments, self._ascending)
+        self.iterations = rows if rows.step > 0 else rows[::-1]
+        sizes = draft.sizes(self.arguments, self.iterations)
         if sizes not in analyses:
             analyses[sizes] = Analysis(draft, sizes)
         self.analysis = analysis = analyses[sizes]
-        self.rows = self._ascending if sizes.step == 1 else range(len(rows))
+        self.rows = self.iterations if sizes.step == 1 else range(len(rows))
         arrays = {name: self.arguments[name] for name in draft.arrays}
         given.check_writes(arrays, draft.written & arrays.keys(), draft.spelling, draft.where)
         for name in analysis.scalars:
@@ -102,10 +102,10 @@ class Call:
         try:
             return self.kernel(target, options).run(self.arguments, self.rows)
         except RowError as error:
-            row = self._ascending[error.row - self.rows.start]
+            row = self.iterations[error.row - self.rows.start]
             raise _failure(error.check, f" in iteration {row}") from None
 
-    def finish(self, totals: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
+    def finish(self, totals: Mapping[str, np.ndarray], ran_elsewhere: bool = False) -> tuple[Any, ...]:
         """Merge totals into the reduction objects, and give the carried variables' new values."""
         analysis = self.analysis
         for name, (shadow, check) in analysis.shadows.items():
@@ -114,7 +114,8 @@ class Call:
                 raise _failure(check, f", over all of `{analysis.spelling[name]}`")
         for name, total in totals.items():
             self._merge(name, total)
-        return tuple(map(self._result, self.site.carried))
+        value_of = self._result if self.rows or ran_elsewhere else self.variables.__getitem__
+        return tuple(map(value_of, self.site.carried))
 
     def _merge(self, name: str, total: np.ndarray) -> None:
         stored, rule = self.arguments[name], self.analysis.totals[name]
@@ -131,7 +132,7 @@ class Call:
 
     def _result(self, name: str) -> Any:
         inner = self.draft.parameters.get(name)
-        if inner not in self.analysis.scalars or not self.rows:
+        if inner not in self.analysis.scalars:
             return self.variables[name]
         value = self.arguments[inner][0]
         return value.item() if inner in self.draft.weak else value

@@ -11,6 +11,8 @@ import numpy as np
 from phasefit import device as devices
 from phasefit.device.arrays import DeviceArray
 from phasefit.errors import InputError
+from phasefit.placement import ranks
+from phasefit.reductions.across import Across
 from phasefit.reductions.call import Call, Options, Variants
 from phasefit.reductions.outline import Outline
 from phasefit.translate.source import python_function
@@ -37,9 +39,22 @@ class Reduction:
         return self.py_func.__qualname__
 
     def __call__(
-        self, *args: Any, device: str = "auto", options: Options | None = None, **named: Any
+        self,
+        *args: Any,
+        device: str = "auto",
+        options: Options | None = None,
+        comm: Any = None,
+        **named: Any,
     ) -> Any:
-        """Do what the plain function does, to the same arrays."""
+        """Do what the plain function does, to the same arrays.
+
+        With `comm`, an mpi4py communicator, each rank passes its own rows and gets the totals.
+        """
+        if comm is not None:
+            with ranks.together(comm) as group:
+                if group.size > 1:
+                    job = Across(group, devices.resolve(device), options or {}, len(self._variants))
+                    return job.checked(self._host(_Runner(self._variants, job.run), *args, **named))
         target = devices.resolve(device)
 
         def run(call: Call) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ RESERVED = ("device", "target", "comm", "options")
 
 # Names that no Python source can spell.
 RUNNER, RANGE, _ROW = ".runner", ".range", ".row"
-_ALLOCATORS = ("empty", "zeros", "ones", "full", "empty_like", "zeros_like", "ones_like")
+ALLOCATORS = ("empty", "zeros", "ones", "full", "empty_like", "zeros_like", "ones_like")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Outline(ast.NodeTransformer):
             node.targets[0]
             for node in ast.walk(tree)
             if isinstance(node, ast.Assign) and len(node.targets) == 1
-            if _callee(node.value) in _ALLOCATORS
+            if callee(node.value) in ALLOCATORS
         }
         # The names whose contents the function may have changed by the start of its last loop.
         self.touched: set[str] = set()
@@ -135,7 +135,7 @@ class Outline(ast.NodeTransformer):
         """The loop as one over a range, and what the host evaluates to get that range."""
         loop = copy.copy(node)
         loop.iter = ast.Call(_name(RANGE), [ast.Constant(0)], [])
-        if isinstance(node.iter, ast.Call) and _callee(node.iter) in ("range", "prange"):
+        if isinstance(node.iter, ast.Call) and callee(node.iter) in ("range", "prange"):
             return loop, node.iter
         arrays: list[ast.expr] = []
 
@@ -179,7 +179,7 @@ def _runner(method: str, *args: ast.expr) -> ast.Call:
     return ast.Call(ast.Attribute(_name(RUNNER), method, ast.Load()), list(args), [])
 
 
-def _callee(node: ast.expr) -> str | None:
+def callee(node: ast.expr) -> str | None:
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
             return name
