@@ -4,7 +4,7 @@ COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 
 
 def blobs(rows=600, dtype=np.float64, width=3, centers=4, spread=3.0, seed=0):
-    """Overlapping groups with correlated columns. Most tests share one width, and so its kernels."""
+    """Overlapping groups with correlated columns. Tests of one width share their kernels."""
     random = np.random.default_rng(seed)
     middles = spread * random.normal(size=(centers, width))
     noise = random.normal(size=(rows, width)) @ (np.eye(width) + 0.3 * np.tri(width, k=-1))

@@ -1,5 +1,6 @@
 """The Gaussian mixture estimator."""
 
+import contextlib
 import math
 import warnings
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import sklearn.mixture
 from numpy.random import RandomState
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from phasefit.errors import InputError
@@ -143,22 +144,33 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
 
     def _start(self, estimation: Estimation, random: RandomState) -> Mixture:
         """The parameters that the user gave, and estimates of the others."""
-        width = estimation.points.width
-        # scikit-learn's check of the given parameters stores them anew, so it works on a copy.
-        given = type(self)(**self.get_params())
-        given._check_parameters(np.empty((0, width)))
-        known = {"weights": given.weights_init, "means": given.means_init}
-        if given.precisions_init is not None:
-            known["factors"] = _factors_of(self._expanded(given.precisions_init, width))
-        known = {
-            name: np.asarray(value, float) for name, value in known.items() if value is not None
-        }
+        known = self._given(estimation.points.width)
         if len(known) == 3:
             return Mixture(**known)
         moments = self._first_moments(estimation, random)
         factors = known["factors"] if "factors" in known else moments.mixture().factors
         estimate = Mixture(moments.totals / estimation.points.total, moments.means, factors)
         return replace(estimate, **known)
+
+    def _given(self, width: int) -> dict[str, NDArray]:
+        """The checked parts of a `Mixture` that `weights_init` and the like describe."""
+        count, known = self.n_components, {}
+        if self.weights_init is not None:
+            known["weights"] = weights = _checked(self.weights_init, "weights", (count,))
+            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+                raise InputError("weights_init must be normalized: none negative, and a sum of 1")
+        if self.means_init is not None:
+            known["means"] = _checked(self.means_init, "means", (count, width))
+        if self.precisions_init is not None:
+            shape = {
+                "full": (count, width, width),
+                "tied": (width, width),
+                "diag": (count, width),
+                "spherical": (count,),
+            }[self.covariance_type]
+            precisions = _checked(self.precisions_init, "precisions", shape)
+            known["factors"] = _factors_of(self._expanded(precisions, width))
+        return known
 
     def _first_moments(self, estimation: Estimation, random: RandomState) -> Moments:
         points, count = estimation.points, self.n_components
@@ -229,9 +241,19 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
         return float(points.finite(total))
 
 
+def _checked(values: Any, kind: str, shape: tuple[int, ...]) -> NDArray:
+    name = f"{kind}_init"
+    array = check_array(values, dtype=np.float64, ensure_2d=False, allow_nd=True, input_name=name)
+    if array.shape != shape:
+        raise InputError(f"{name} should have the shape of {shape}, but got {array.shape}")
+    return array
+
+
 def _factors_of(precisions: NDArray) -> NDArray:
-    precisions = precisions.astype(np.float64)
-    if precisions.ndim == 2:
+    if precisions.ndim == 2 and precisions.min() > 0:
         return np.sqrt(precisions)
-    # Reversing both axes turns the lower Cholesky factor into the upper one that is wanted.
-    return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
+    if precisions.ndim == 3 and np.allclose(precisions, precisions.mT):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            # Reversing both axes turns the lower Cholesky factor into the upper one that is wanted.
+            return np.linalg.cholesky(precisions[:, ::-1, ::-1])[:, ::-1, ::-1]
+    raise InputError("precisions_init should be positive, or symmetric, positive-definite matrices")

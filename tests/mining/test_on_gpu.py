@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import sklearn.cluster
+import sklearn.decomposition
+import sklearn.mixture
+
+from phasefit.errors import InputError
+from phasefit.mining import PCA, GaussianMixture, KMeans
+from phasefit.mining.sweep import KMeansKernel
+from tests.mining.samples import COVARIANCE_TYPES, assert_same_attributes, blobs
+
+pytestmark = [
+    pytest.mark.cuda(seeds=1),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+
+
+def test_kmeans_is_scikit_learns(gpu):
+    points, weights = blobs(), np.arange(600) % 3
+    ours = KMeans(4, random_state=0, device="cuda").fit(points, sample_weight=weights)
+    theirs = sklearn.cluster.KMeans(4, random_state=0).fit(points, sample_weight=weights)
+    assert_same_attributes(ours, theirs)
+    np.testing.assert_allclose(ours.transform(points), theirs.transform(points))
+
+
+@pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+def test_a_mixture_is_scikit_learns(gpu, kind):
+    points, parameters = blobs(), {"covariance_type": kind, "max_iter": 3, "random_state": 0}
+    ours = GaussianMixture(4, device="cuda", **parameters).fit(points)
+    theirs = sklearn.mixture.GaussianMixture(4, **parameters).fit(points)
+    assert_same_attributes(ours, theirs)
+    np.testing.assert_allclose(ours.predict_proba(points), theirs.predict_proba(points), atol=1e-9)
+
+
+def test_pca_of_float32_far_from_the_origin_matches_float64(gpu):
+    points = blobs(3000, np.float32, width=13) + 10_000
+    ours, exact = PCA(5, device="cuda").fit(points), sklearn.decomposition.PCA(5, svd_solver="full")
+    expected = exact.fit_transform(points.astype(float))
+    np.testing.assert_allclose(ours.explained_variance_, exact.explained_variance_, rtol=1e-5)
+    np.testing.assert_allclose(ours.transform(points), expected, atol=1e-3)
+
+
+def test_the_rows_go_to_the_card_once(gpu, monkeypatch):
+    sent, upload = [], gpu.upload
+    monkeypatch.setattr(gpu, "upload", lambda a, *out: sent.append(a.nbytes) or upload(a, *out))
+    points = blobs(3000)
+    assert KMeans(4, init=points[:4], max_iter=5, tol=0, device="cuda").fit(points).n_iter_ == 5
+    assert points.nbytes < sum(sent) < 1.1 * points.nbytes
+
+
+def test_rows_that_are_on_the_card_or_too_many_for_it_give_the_same_fit(gpu, monkeypatch):
+    points = blobs(3000)
+    expected = sklearn.cluster.KMeans(4, random_state=0, max_iter=3).fit(points)
+    model = KMeans(4, random_state=0, max_iter=3, device="cuda")
+    assert_same_attributes(model.fit(gpu.upload(points)), expected)
+    monkeypatch.setattr("phasefit.reductions.cuda.residence.fits", lambda array: False)
+    monkeypatch.setattr("phasefit.reductions.cuda.kernel._CHUNK_BYTES", points.nbytes // 3)
+    assert_same_attributes(model.fit(points), expected)
+
+
+def test_nan_is_named_with_its_place(gpu):
+    points = blobs()
+    points[417, 2] = np.nan
+    with pytest.raises(InputError, match="NaN in row 417, column 2"):
+        KMeans(4, init=points[:4], tol=0, device="cuda").fit(gpu.upload(points))
+
+
+def test_a_sweep_checks_the_kernel(gpu):
+    kernel = KMeansKernel(blobs(3000, np.float32), 10, "cuda")
+    assert kernel.is_right({name: values[0] for name, values in kernel.space.items()})
