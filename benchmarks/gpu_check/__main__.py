@@ -27,14 +27,19 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := [name for name in given.stages if name not in STAGES]:
         parser.error(f"there is no stage {unknown[0]!r}. Choose from {', '.join(STAGES)}")
+    chosen = {name: STAGES[name] for name in given.stages or STAGES}
     peers = {name: path.resolve() for name in ("gunrock", "gswitch") if (path := vars(given)[name])}
+    options = Options(given.rehearse, given.only, peers)
+    names = [step.name for stage in chosen.values() for step in stage.steps(options, Path())]
+    if not any(given.only in name for name in names):
+        parser.error(f"no step is named with {given.only!r}. They are {', '.join(names)}")
     try:
         card = "the CUDA emulator" if given.rehearse else device.describe("cuda")
-        check = Check(given.output.resolve(), card, Options(given.rehearse, given.only, peers))
+        check = Check(given.output.resolve(), card, options)
     except PhasefitError as error:
         print(f"{error}\nWithout a card, --rehearse runs the check emulated.", file=sys.stderr)
         return 2
-    passed = [check.run(name, STAGES[name]) for name in given.stages or STAGES]
+    passed = [check.run(name, stage) for name, stage in chosen.items()]
     own = [row for row in check.rows if row["card"] == card]
     print(f"\n{card}: {check.output}\n\n{summary.table(own)}")
     return 0 if all(passed) else 1

@@ -84,7 +84,8 @@ def test_the_stages_find_the_tests_that_need_a_gpu(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stage", "complaint"), [("kernels", "--rehearse"), ("kernals", "no stage 'kernals'")]
+    ("stage", "complaint"),
+    [("kernels", "--rehearse"), ("kernals", "no stage 'kernals'"), ("--only=x y", "no step")],
 )
 def test_it_refuses_to_start_without_a_card_or_a_stage(monkeypatch, stage, complaint):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
