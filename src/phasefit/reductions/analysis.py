@@ -23,6 +23,7 @@ from phasefit.translate.values import Static
 
 # A table's length or a loop's bound beyond this gains nothing from being a constant.
 _LARGEST_CONSTANT = 4096
+_LONGEST_CONSTANT_OBJECT = 65536  # Back ends choose where an object lives by its size.
 _LARGEST_LOCAL_ARRAY = 2**24
 # How far from `i` an index may be and still be proved in range without a check.
 _REACH = 8
@@ -59,7 +60,7 @@ class Draft:
             for name in self.arrays
             for access in accesses(self.function.body, name)
             for axis, index in enumerate(access.indices)
-            if self.counter in ir.reads(index)
+            if _computed_from(index, self.counter)
         })  # fmt: skip
         self.written = {ir.target(node) for node in ir.walk(self.function.body)} & set(names)
         self._sizing = self._origins(ir.Allocate)
@@ -117,7 +118,8 @@ class Draft:
         return any(isinstance(part, ir.Var) and part.name == name for part in self._sizing)
 
     def _is_constant(self, name: str, axis: int, size: int) -> bool:
-        if (name, axis) not in self.row_axes and (axis > 0 or size <= _LARGEST_CONSTANT):
+        limit = _LONGEST_CONSTANT_OBJECT if name in self.written else _LARGEST_CONSTANT
+        if (name, axis) not in self.row_axes and (axis > 0 or size <= limit):
             return True
         return name in self.site.scratch or ir.Extent(ir.INT, name, axis) in self._sizing
 
@@ -341,6 +343,13 @@ class Analysis:
             node.counter for node in ir.walk(self.function.body) if isinstance(node, ir.For)
         }
         return bool(ir.reads(index) - counters - set(self.loop.function.parameters))
+
+
+def _computed_from(index: ir.Expr, counter: str) -> bool:
+    """Whether an index comes from the row's number, rather than from its data."""
+    if isinstance(index, ir.Var | ir.Load):
+        return index == ir.Var(ir.INT, counter)
+    return any(_computed_from(operand, counter) for operand in ir.operands(index))
 
 
 def _dtype(kind: np.dtype | ir.Array) -> np.dtype:

@@ -121,7 +121,7 @@ class Outline(ast.NodeTransformer):
         ast.fix_missing_locations(ast.copy_location(tree, node))
         webs = Webs(tree.body)
         reads = webs.read_on_entry()
-        inputs = [n for n in reads if self.source.is_local(n) or n in sequences]
+        inputs = [n for n in reads if self.source.is_local(n) and n != RANGE]
         carried = [name for name in inputs if webs.assignments(name)]
         spelling = {name: ast.unparse(value) for name, value in sequences.items()}
         source = Source(self.source.function, tree)

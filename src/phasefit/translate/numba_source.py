@@ -64,6 +64,8 @@ class NumbaRenderer(Renderer):
     def apply(self, node: ir.Apply) -> str:
         args = [self.expression(arg) for arg in node.args]
         template = _TEMPLATES.get(node.op)
+        if node.op == "floor_divide" and node.dtype == ir.INT:
+            template = "(-{0} if {1} == -1 else {0} // {1})"  # numba has the lowest // -1 as 0.
         text = template.format(*args) if template else f"np.{node.op}({', '.join(args)})"
         return text if node.dtype in (ir.BOOL, ir.INT, ir.FLOAT) else f"{_type(node.dtype)}({text})"
 

@@ -24,8 +24,9 @@ class Source:
         return Location(self.function.__code__.co_filename, getattr(node, "lineno", 0))
 
     def is_local(self, name: str) -> bool:
+        """Names that are no identifiers are those of variables that the translator has added."""
         code = self.function.__code__
-        return name in code.co_varnames or name in code.co_cellvars
+        return name in code.co_varnames or name in code.co_cellvars or not name.isidentifier()
 
     def outer(self, name: str) -> Any:
         """What a name that is not local means at this moment, or MISSING."""

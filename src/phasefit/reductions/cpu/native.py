@@ -61,10 +61,16 @@ def machine_code(source: str, target: Target) -> bytes:
 
 
 class Program:
-    """Loaded code. `run(address)` releases the GIL."""
+    """Loaded code, which lasts as long as this object."""
 
     def __init__(self, source: str, target: Target) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code(source, target)))
         self._engine.finalize_object()
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._engine.get_function_address("run"))
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(
+            self._engine.get_function_address("run")
+        )
+
+    def run(self, frame: int) -> None:
+        """The GIL is released meanwhile."""
+        self._run(frame)

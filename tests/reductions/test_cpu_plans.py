@@ -1,0 +1,186 @@
+"""What the CPU generator promises beyond the right answer."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+
+from phasefit import reduction
+from phasefit.reductions.cpu import native
+from tests.reductions.compare import VECTOR, agree
+
+TARGETS = {
+    "avx2": native.Target("x86_64-unknown-linux-gnu", "haswell", "+avx,+avx2,+fma"),
+    "sse2": native.Target("x86_64-unknown-linux-gnu", "x86-64", "+sse2"),
+    "neon": native.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+}
+
+
+@reduction
+def layer(x, weights, gradient, winners):
+    loss = 0.0
+    for i in range(x.shape[0]):
+        best, winner = -np.inf, 0
+        for k in range(weights.shape[0]):
+            z = 0.0
+            for j in range(x.shape[1]):
+                z += x[i, j] * weights[k, j]
+            if z > best:
+                best, winner = z, k
+            for j in range(x.shape[1]):
+                gradient[k, j] += z * x[i, j]
+        winners[winner] += 1
+        loss += np.log(1 + np.exp(best))
+    return loss
+
+
+def arguments(rows=200, columns=11):
+    draw = np.random.default_rng(0)
+    x, weights = (draw.random((n, columns), np.float32) for n in (rows, 6))
+    return x, weights, np.zeros((6, columns)), np.zeros(6, int)
+
+
+def with_options(**options):
+    return {"device": "cpu", "options": VECTOR["options"] | options}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        *({"vectors": 1}, {"tile": 1}, {"simd": False}, {"copies": False}, {"fuse": False}),
+        *({"constant_shapes": False}, {"transpose": False}, {"prefetch": False}),
+        *({"lane_partials": False}, {"narrow_partials": False}, {"vector_math": False}),
+    ],
+    ids=str,
+)
+def test_each_option_changes_the_code_and_not_the_answer(change):
+    given = arguments()
+    before, after = (layer.source(*given, options=VECTOR["options"] | c) for c in ({}, change))
+    assert before != after
+    agree(layer, given, with_options(**change), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["avx2", "sse2"])
+def test_narrower_vectors_run(name, monkeypatch):
+    if "+avx2" not in native.host().features.split(","):
+        pytest.skip("this CPU has no AVX2")
+    monkeypatch.setattr(native, "host", lambda: TARGETS[name])
+    assert f"{8 * TARGETS[name].vector_bytes}-bit" in layer.explain(*arguments(), **VECTOR)
+    for columns in (3, 11):
+        agree(layer, arguments(columns=columns), VECTOR, rtol=1e-5)
+
+
+def test_it_compiles_to_vector_code_for_arm(monkeypatch):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        machine = TARGETS["neon"].machine()
+    except RuntimeError:
+        pytest.skip("this llvmlite has no AArch64 back end")
+    monkeypatch.setattr(native, "host", lambda: TARGETS["neon"])
+    source = layer.source(*arguments(), options={"simd": True})
+    assert "fmla\tv" in machine.emit_assembly(native.optimise(source, machine))
+
+
+def run(given, **options):
+    x, weights, gradient, winners = given
+    gradient = np.zeros_like(gradient)
+    loss = layer(x, weights, gradient, winners.copy(), **with_options(**options))
+    return loss, gradient.tobytes()
+
+
+def test_the_same_threads_give_the_same_bits_even_when_called_at_once():
+    given = arguments(100_000)
+    with ThreadPoolExecutor(3) as pool:
+        assert len(set(pool.map(run, [given] * 6))) == 1
+
+
+def test_it_runs_in_a_forked_child():
+    given = arguments()
+    expected = run(given)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(run(given) != expected)
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_long_float32_sums_keep_their_digits():
+    @reduction
+    def moments(x, products):
+        total = np.float32(0)
+        for i in range(len(x)):
+            total += x[i, 0]
+            for j in range(x.shape[1]):
+                products[j] += x[i, 0] * x[i, j]
+        return total
+
+    x, products = np.full((2_000_000, 2), 0.1, np.float32), np.zeros(2, np.float32)
+    assert moments(x, products, device="cpu") == np.float32(len(x) * float(x[0, 0]))
+    np.testing.assert_allclose(products, len(x) * float(x[0, 0]) ** 2, rtol=5e-6)
+
+
+def test_a_large_object_is_not_copied_for_each_thread():
+    @reduction
+    def scatter(keys, values, sums, counts, peaks):
+        for i in range(len(keys)):
+            sums[keys[i]] += values[i]
+            counts[keys[i]] += 1
+            peaks[keys[i]] = max(peaks[keys[i]], values[i])
+
+    size, keys = 300_000, np.arange(400_000) % 3
+    sums, counts, peaks = np.zeros(size), np.zeros(size, np.int32), np.zeros(size, np.float32)
+    given = keys, np.arange(len(keys), dtype=float), sums, counts, peaks
+    assert scatter.explain(*given, **VECTOR).count("updated atomically") == 3
+    scatter(*given, **VECTOR)
+    np.testing.assert_array_equal(sums[:3], np.bincount(keys, given[1]))
+    np.testing.assert_array_equal(counts[:3], np.bincount(keys))
+    np.testing.assert_array_equal(peaks[:4], [399_999, 399_997, 399_998, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("function", [np.exp, np.log])
+def test_exp_and_log_are_within_two_units_in_the_last_place(function, dtype):
+    @reduction
+    def apply(x, out):
+        for i in range(len(x)):
+            out[i] = function(x[i])
+
+    draw, width = np.random.default_rng(0), np.dtype(dtype).itemsize
+    special = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan]
+    ordinary = [draw.uniform(-limit, limit, 20_000) for limit in (2, 110, 750)]
+    x = np.concatenate([special, *ordinary]).astype(dtype)
+    x = np.concatenate([x, draw.integers(256, size=50_000 * width, dtype=np.uint8).view(dtype)])
+    found = np.empty_like(x)
+    apply(x, found, **VECTOR)
+    with np.errstate(all="ignore"):
+        expected = function(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
+    np.testing.assert_array_max_ulp(found[~np.isnan(found)], expected[~np.isnan(found)], 2)
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys\n"
+        "from phasefit import reduction\n"
+        "from phasefit.reductions.cpu import native\n"
+        "@reduction\n"
+        "def total(n):\n"
+        "    result = 0\n"
+        "    for i in range(n):\n"
+        "        result += i\n"
+        "    return result\n"
+        "if sys.argv[1] == 'warm':\n"
+        "    native.optimise = None\n"
+        "assert total(5, device='cpu') == 10\n"
+    )
+    for state in ("cold", "warm"):
+        environment = os.environ | {"PHASEFIT_CACHE": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, script, state], env=environment, check=True)
