@@ -14,5 +14,6 @@ void *ibv_reg_mr(void *domain, void *start, size_t length, int access) {
 }
 
 void *ibv_reg_mr_iova2(void *domain, void *start, size_t length, uint64_t iova, unsigned access) {
-    return ((__typeof__(ibv_reg_mr_iova2) *)real(__func__, length))(domain, start, length, iova, access);
+    return ((__typeof__(ibv_reg_mr_iova2) *)real(__func__, length))(domain, start, length, iova,
+                                                                    access);
 }

@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CHECK(claim) ((claim) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #claim), abort()))
+#define CHECK(claim) \
+    ((claim) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #claim), abort()))
 
 enum { THREADS = 4, SLOTS = 16 };
 
@@ -98,7 +99,8 @@ int main(int argc, char **argv) {
     pthread_t threads[THREADS];
     free(malloc(1)); /* as pthread_create does, except under a sanitizer */
     for (int i = 0; i < SLOTS; i++) pthread_mutex_init(&slots[i].lock, NULL);
-    for (int i = 0; i < THREADS; i++) CHECK(!pthread_create(&threads[i], NULL, work, (void *)(seed + i)));
+    for (int i = 0; i < THREADS; i++)
+        CHECK(!pthread_create(&threads[i], NULL, work, (void *)(seed + i)));
     for (int i = 0; i < atoi(argv[3]); i++) fork_and_check(&slots[i % SLOTS], seed + THREADS + i);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     for (int i = 0; i < SLOTS; i++) {

@@ -1,6 +1,7 @@
 PLACEMENT = config["placement"]
 # On a cluster, Slurm starts the ranks of a job that spans nodes. Otherwise they share this machine.
-LAUNCHER = PLACEMENT["launcher"] if workflow.nodes is not None else ""
+ON_CLUSTER = workflow.nodes is not None or workflow.remote_exec
+LAUNCHER = PLACEMENT["launcher"] if ON_CLUSTER else ""
 TRANSPORTS = [name for name in PLACEMENT["transports"] if name != "network" or LAUNCHER]
 
 

@@ -22,7 +22,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 _OPERATORS = {"sum": "SUM", "prod": "PROD", "and": "BAND", "or": "BOR", "xor": "BXOR"}
 # MPI leaves open what its minimum makes of a NaN, and cannot add truth values.
-_FOLDS = {"min": np.minimum, "max": np.maximum, "sum": np.add, "prod": np.multiply}
+_FOLDS: dict[str, Any] = {"min": np.minimum, "max": np.maximum, "sum": np.add, "prod": np.multiply}
 _FOLDS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _LONGEST_MESSAGE = 1 << 24
 

@@ -43,7 +43,7 @@ class Across:
         analysis, group = call.analysis, self._group
         axes = _row_axes(call)
         if self._is_repeated(call, axes):
-            self._combined |= {analysis.spelling[name] for name in call.draft.written}
+            self._combined |= {analysis.spelling[name] for name in call.draft.written if name}
             return call.finish(call.totals(self._target, self._options))
 
         ranges = group.gather(call.iterations)
@@ -158,7 +158,7 @@ def _use_of_row_count(function: FunctionType, line: int, axes: RowAxes) -> ast.A
         for name, axis in axes
         for text in (f"{name}.size", f"{name}.shape[{axis}]", f"len({name})" * (axis == 0))
     }
-    naming = set()
+    naming: set[ast.AST] = set()
     for node in ast.walk(tree):
         match node:
             case ast.For(iter=ast.Call(args=[*_, ast.Name(name)])) if node.lineno == line:

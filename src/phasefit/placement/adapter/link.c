@@ -53,14 +53,18 @@ static void connect_to(struct ibv_qp *pair, const struct ibv_qp *peer, struct ib
     int fields = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
     must(ibv_modify_qp(pair, &attr, IBV_QP_STATE | fields), "initialise a queue pair");
 
-    attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTR, .ah_attr = path, .path_mtu = mtu,
-                                .dest_qp_num = peer->qp_num, .min_rnr_timer = 12};
+    attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTR,
+                                .ah_attr = path,
+                                .path_mtu = mtu,
+                                .dest_qp_num = peer->qp_num,
+                                .min_rnr_timer = 12};
     fields = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     must(ibv_modify_qp(pair, &attr, IBV_QP_STATE | fields), "connect; try another GID index");
 
     /* Both kinds of retry are finite, so a dead link ends in an error. */
-    attr = (struct ibv_qp_attr){.qp_state = IBV_QPS_RTS, .timeout = 18, .retry_cnt = 7, .rnr_retry = 6};
+    attr = (struct ibv_qp_attr){
+        .qp_state = IBV_QPS_RTS, .timeout = 18, .retry_cnt = 7, .rnr_retry = 6};
     fields = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
              IBV_QP_MAX_QP_RD_ATOMIC;
     must(ibv_modify_qp(pair, &attr, IBV_QP_STATE | fields), "start a queue pair");
@@ -103,10 +107,12 @@ size_t link_transfer(const struct link *link, struct ibv_sge *from, struct ibv_s
         bool last = i == messages - 1;
         receives[i] = (struct ibv_recv_wr){
             .next = last ? NULL : &receives[i + 1], .sg_list = &to[i], .num_sge = pieces};
-        sends[i] = (struct ibv_send_wr){
-            .next = last ? NULL : &sends[i + 1], .sg_list = &from[i], .num_sge = pieces,
-            .opcode = IBV_WR_SEND,
-            .send_flags = (last ? IBV_SEND_SIGNALED : 0) | (is_inline ? IBV_SEND_INLINE : 0)};
+        sends[i] = (struct ibv_send_wr){.next = last ? NULL : &sends[i + 1],
+                                        .sg_list = &from[i],
+                                        .num_sge = pieces,
+                                        .opcode = IBV_WR_SEND,
+                                        .send_flags = (last ? IBV_SEND_SIGNALED : 0) |
+                                                      (is_inline ? IBV_SEND_INLINE : 0)};
     }
     must(ibv_post_recv(link->receiver, receives, &refused_receive), "post a receive");
     must(ibv_post_send(link->sender, sends, &refused_send), "post a send");

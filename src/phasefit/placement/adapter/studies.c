@@ -58,9 +58,11 @@ static size_t whole_hugepages(size_t length) { return (length + HUGEPAGE - 1) & 
 static void allocate(struct end *end, const struct test *test) {
     size_t stride = test->piece_bytes + (test->pieces > 1 ? GAP : 0);
     size_t total = test->pieces * test->piece_bytes;
-    end->length = test->offset_bytes + test->pieces * stride + (is(test->variant, "packed") ? total : 0);
+    end->length =
+        test->offset_bytes + test->pieces * stride + (is(test->variant, "packed") ? total : 0);
     size_t room = whole_hugepages(end->length);
-    end->mapping = mmap(NULL, room + HUGEPAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    end->mapping =
+        mmap(NULL, room + HUGEPAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (end->mapping == MAP_FAILED) err(1, "cannot allocate %zu bytes", room);
     end->bytes = (char *)whole_hugepages((uintptr_t)end->mapping);
     madvise(end->bytes, room, is(test->variant, "small") ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
@@ -92,7 +94,8 @@ static void discard(struct end *end) {
 static size_t deliver(const struct test *test, struct end *from, struct end *to) {
     size_t size = test->piece_bytes;
     if (!is(test->variant, "packed"))
-        return link_transfer(&loop, from->pieces, to->pieces, test->pieces, !is(test->variant, "separate"));
+        return link_transfer(&loop, from->pieces, to->pieces, test->pieces,
+                             !is(test->variant, "separate"));
     for (unsigned i = 0; i < test->pieces; i++)
         memcpy(memory_of(from->packed) + i * size, memory_of(from->pieces[i]), size);
     size_t arrived = link_transfer(&loop, &from->packed, &to->packed, 1, true);
@@ -104,7 +107,8 @@ static size_t deliver(const struct test *test, struct end *from, struct end *to)
 /* Sends a pattern, and returns the bytes that arrived. The gaps must stay as they were. */
 static size_t deliver_and_check(const struct test *test, struct end *from, struct end *to) {
     for (unsigned i = 0; i < test->pieces; i++)
-        for (size_t j = 0; j < test->piece_bytes; j++) memory_of(from->pieces[i])[j] = 1 + (7 * i + j) % 251;
+        for (size_t j = 0; j < test->piece_bytes; j++)
+            memory_of(from->pieces[i])[j] = 1 + (7 * i + j) % 251;
     size_t arrived = deliver(test, from, to);
     if (memcmp(from->bytes, to->bytes, from->length) != 0)
         errx(1, "wrong bytes arrived in the %s study (%s)", test->study, test->variant);
@@ -131,7 +135,8 @@ static void run(const struct test *test, int repeats) {
     register_s(&to);
     printf("{\"times_s\": [");
     for (int repeat = 0; repeat < repeats; repeat++) {
-        double time_s = is(test->study, "registration") ? register_s(&from) : deliver_s(test, &from, &to);
+        double time_s =
+            is(test->study, "registration") ? register_s(&from) : deliver_s(test, &from, &to);
         printf("%s%.6e", repeat ? ", " : "", time_s);
     }
     size_t arrived = deliver_and_check(test, &from, &to);

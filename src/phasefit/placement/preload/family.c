@@ -117,7 +117,8 @@ EXPORT void *realloc(void *old, size_t size) {
     size_t old_size = placed_size(old);
     void *buffer;
     if (old_size) {
-        if (size >= settings.threshold && (buffer = heap_resize(old, old_size, size))) return buffer;
+        if (size >= settings.threshold && (buffer = heap_resize(old, old_size, size)))
+            return buffer;
         buffer = size && next_is_known() ? next.malloc(size) : NULL;
         if (size && !buffer) return NULL;
     } else if (!(buffer = place(size, 1, false))) {

@@ -15,8 +15,9 @@ struct span {
 };
 
 #define UNIT_LIMIT (ARENA / UNIT)
-#define FOR_CHUNKS(index, span) \
-    for (size_t index = (span).first / UNITS_PER_CHUNK; index * UNITS_PER_CHUNK < (span).end; index++)
+#define FOR_CHUNKS(index, span)                                                               \
+    for (size_t index = (span).first / UNITS_PER_CHUNK; index * UNITS_PER_CHUNK < (span).end; \
+         index++)
 
 static size_t units_for(size_t size) { return size / UNIT + (size % UNIT != 0); }
 static char *start_of(struct span span) { return arena + span.first * UNIT; }
@@ -91,7 +92,7 @@ static size_t evict(size_t low, size_t high, size_t excess) {
     return excess;
 }
 
-/* Brings the cache within its bound. What was freed last is likeliest to be wanted, and goes last. */
+/* Bounds the cache. What was just freed is likeliest to be wanted: it goes last. */
 static void trim_cache(struct span freed) {
     size_t cached = 0;
     for (size_t index = 0; index < chunk_count; index++) cached += is_cached(index);
@@ -214,7 +215,7 @@ size_t heap_size(const void *buffer) {
     if ((uintptr_t)buffer % UNIT) return 0;
     lock();
     if (chunks[first / UNITS_PER_CHUNK].starts & bit_of(first)) {
-        /* A buffer runs on until a unit is free or starts another, or its chunk is being evicted. */
+        /* A buffer runs on until a unit is free or starts another, or its chunk is evicted. */
         for (end++; end < UNIT_LIMIT;) {
             struct chunk chunk = chunks[end / UNITS_PER_CHUNK];
             uint32_t stops = (~chunk.used | chunk.starts) >> end % UNITS_PER_CHUNK;

@@ -62,7 +62,8 @@ void pages_advise(size_t index) {
  * target that was used before may be registered, and so has to keep its pages. */
 bool pages_move(size_t from, size_t to) {
     lock();
-    bool moved = !chunks[to].dirty && chunks[to].backing != POOLED && chunks[from].backing != POOLED;
+    bool moved =
+        !chunks[to].dirty && chunks[to].backing != POOLED && chunks[from].backing != POOLED;
     if (moved && !(moved = remap(address_of(from), address_of(to))))
         map(address_of(to), CHUNK, 0); /* A refusal can come after the target has been unmapped. */
     if (moved) {

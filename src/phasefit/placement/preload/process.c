@@ -15,7 +15,7 @@ struct tally tally;
 
 static char report_path[4096];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-/* The forking thread holds the lock while other libraries' fork handlers run, and may allocate. */
+/* Other libraries' fork handlers may allocate while the forking thread holds the lock. */
 static __thread bool forking __attribute__((tls_model("initial-exec")));
 
 void lock(void) {
@@ -71,7 +71,8 @@ static void read_settings(void) {
     settings.watching = settings.transparent && watcher_can_run();
     settings.cache_chunks = bytes_or(VARIABLE("CACHE"), 256 << 20) / CHUNK;
     /* Where nothing can be promoted later, the first touch is the only chance. */
-    settings.eager_chunks = settings.watching ? bytes_or(VARIABLE("EAGER"), 16 << 20) / CHUNK : SIZE_MAX;
+    settings.eager_chunks =
+        settings.watching ? bytes_or(VARIABLE("EAGER"), 16 << 20) / CHUNK : SIZE_MAX;
     settings.pooled_chunks = strcmp(source, "pool") == 0          ? SIZE_MAX
                              : strcmp(source, "transparent") == 0 ? 0
                                                                   : settings.eager_chunks;
@@ -102,7 +103,8 @@ __attribute__((destructor)) static void report(void) {
     dprintf(file,
             "pid=%d buffers=%zu reused_buffers=%zu requested_bytes=%zu advised_bytes=%zu "
             "transparent_bytes=%zu pool_bytes=%zu program=%s\n",
-            getpid(), tally.buffers, tally.reused_buffers, tally.bytes, tally.advised_chunks * CHUNK,
-            tally.huge_chunks * CHUNK, tally.pooled_chunks * CHUNK, program_invocation_short_name);
+            getpid(), tally.buffers, tally.reused_buffers, tally.bytes,
+            tally.advised_chunks * CHUNK, tally.huge_chunks * CHUNK, tally.pooled_chunks * CHUNK,
+            program_invocation_short_name);
     close(file);
 }

@@ -15,11 +15,11 @@
 #define CLOSE_IN_OWN_TABLE 2 /* CLOSE_RANGE_UNSHARE */
 
 enum {
-    LOOK_BEHIND = 128,     /* chunks of a buffer that can speak for those ahead */
-    SWEEP_EVERY = 16,      /* quick rounds look at every chunk only this often */
+    LOOK_BEHIND = 128, /* chunks of a buffer that can speak for those ahead */
+    SWEEP_EVERY = 16,  /* quick rounds look at every chunk only this often */
     QUICK_PAUSE_US = 5000,
-    LONGEST_BACKOFF = 10,  /* a refused chunk is retried at least every 2^10 rounds */
-    REST_PER_WORK = 50,    /* rounds that promote nothing take at most 1/50 of a core */
+    LONGEST_BACKOFF = 10, /* a refused chunk is retried at least every 2^10 rounds */
+    REST_PER_WORK = 50,   /* once nothing happens, rounds take at most 1/50 of a core */
     PROMOTING_US = 2000,
     SHORTEST_PAUSE_US = 250,
     LONGEST_PAUSE_US = 200000,
@@ -35,7 +35,8 @@ static atomic_bool rung, dismissed;
 static bool is_dense(int pagemap, size_t index, uint32_t used) {
     uint64_t entries[CHUNK / PAGE];
     size_t offset = (uintptr_t)address_of(index) / PAGE * sizeof *entries;
-    if (syscall(SYS_pread64, pagemap, entries, sizeof entries, offset) != sizeof entries) return false;
+    if (syscall(SYS_pread64, pagemap, entries, sizeof entries, offset) != sizeof entries)
+        return false;
     size_t written = 0, units = used ? (size_t)__builtin_popcount(used) : UNITS_PER_CHUNK;
     for (size_t page = 0; page < CHUNK / PAGE; page++)
         written += (entries[page] & PAGEMAP_EXCLUSIVE) != 0;
@@ -87,7 +88,8 @@ static void survey(int pagemap, size_t round, bool sweep) {
 
 static bool promote(size_t index) {
     struct chunk *chunk = &chunks[index];
-    chunk->backing = HUGE; /* Set first, so that a fork or an eviction meanwhile has the last word. */
+    /* Set first, so that a fork or an eviction meanwhile has the last word. */
+    chunk->backing = HUGE;
     advise(address_of(index), CHUNK, MADV_HUGEPAGE);
     unlock();
     bool promoted = advise(address_of(index), CHUNK, MADV_COLLAPSE);
