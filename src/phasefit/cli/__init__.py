@@ -2,35 +2,42 @@
 
 import sys
 
-import typer
-
-from phasefit.cli.doctor import doctor
-from phasefit.cli.graph import graph
-from phasefit.cli.hugepages import hugepages
-from phasefit.cli.mine import mine
 from phasefit.cli.record import record
-from phasefit.cli.report import report
-from phasefit.cli.run import run
-from phasefit.cli.snakemake import Verbatim, snakemake
-
-app = typer.Typer(
-    help="Autotuned graph and data-mining kernels, and jobs sized from their own history.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command(cls=Verbatim)(run)
-app.command(context_settings={"allow_interspersed_args": False})(record)
-app.command()(report)
-app.command()(graph)
-app.command(cls=Verbatim)(snakemake)
-app.command(context_settings={"allow_interspersed_args": False})(hugepages)
-app.command()(doctor)
-app.command()(mine)
 
 
 def main() -> None:
     try:
-        app(prog_name="phasefit")
+        if sys.argv[1:2] == ["record"]:  # It must start quickly and stay small.
+            record()
+        else:
+            _dispatch()
     except (ValueError, OSError) as error:
         sys.exit(f"phasefit: {error}")
+
+
+def _dispatch() -> None:
+    import typer
+
+    from phasefit.cli.doctor import doctor
+    from phasefit.cli.graph import graph
+    from phasefit.cli.hugepages import hugepages
+    from phasefit.cli.mine import mine
+    from phasefit.cli.report import report
+    from phasefit.cli.run import run
+    from phasefit.cli.snakemake import Verbatim, snakemake
+
+    app = typer.Typer(
+        help="Autotuned graph and data-mining kernels, and jobs sized from their own history.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.command(cls=Verbatim)(run)
+    app.command()(record)
+    app.command()(report)
+    app.command()(graph)
+    app.command(cls=Verbatim)(snakemake)
+    app.command(context_settings={"allow_interspersed_args": False})(hugepages)
+    app.command()(doctor)
+    app.command()(mine)
+    app(prog_name="phasefit")

@@ -12,6 +12,7 @@ Evidence = dict[str, NDArray]
 _TEXTS = ("rule", "status", "code_hash", "scope")
 _NUMBERS = (
     *("input_bytes", "wall_s", "peak_mem_bytes", "peak_gpu_mem_bytes"),
+    *("declared_mem_bytes", "declared_time_s"),
     *("reserved_mem_bytes", "overhead_bytes", "reserved_time_s", "reserved_threads"),
 )
 _OUTLINES = ("outline_mem_bytes", "outline_cpu_cores")

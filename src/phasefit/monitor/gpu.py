@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from contextlib import suppress
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # PROC_PID_INIT_INO
 
@@ -18,9 +19,10 @@ class Gpus:
         self._devices = []
         for index in range(pynvml.nvmlDeviceGetCount()):
             try:
-                self._devices.append(pynvml.nvmlDeviceGetHandleByIndex(index))
+                card = pynvml.nvmlDeviceGetHandleByIndex(index)
             except pynvml.NVMLError:
                 continue  # Counted, but granted to another job.
+            self._devices += self._slices(card) or [card]
         self._in_container = os.stat("/proc/self/ns/pid").st_ino != _HOST_PID_NAMESPACE
         self._earlier = {pid for device in self._devices for pid in self._users(device)}
 
@@ -38,6 +40,15 @@ class Gpus:
             return memory, sum(self._nvml.nvmlDeviceGetUtilizationRates(d).gpu for d in ours) / 100
         except self._nvml.NVMLError:  # A card split by MIG has no such figure.
             return memory, None
+
+    def _slices(self, card: object) -> list:
+        """Without privileges, a card split by MIG tells its processes only slice by slice."""
+        slices = []
+        with suppress(self._nvml.NVMLError):
+            for index in range(self._nvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with suppress(self._nvml.NVMLError):
+                    slices.append(self._nvml.nvmlDeviceGetMigDeviceHandleByIndex(card, index))
+        return slices
 
     def _users(self, device: object) -> dict[int, int]:
         try:

@@ -20,29 +20,37 @@ class Footprint:
     def __init__(self) -> None:
         self.bytes = 0
         self._processes: dict[Key, Process] = {}
+        self._before: dict[Key, Process] = {}
+        self._bytes_before = 0
         self._discounts: dict[Key, int] = {}  # Anonymous bytes that others are charged for.
         self._mapped_shares: dict[Key, int] = {}
         self._doubt = 0  # Bytes that may or may not be shared.
         self._drift = 0  # Bytes that have changed since the shares were read.
-        self._last_change = 0
+        self._last_change = self._readings = 0
 
-    def update(self, processes: list[Process]) -> int:
-        """Take a new reading, and return the most that was held since the one before."""
-        before, bytes_before = self._processes, self.bytes
+    def update(self, processes: list[Process]) -> None:
+        self._before, self._bytes_before = self._processes, self.bytes
         self._processes = {p.key: p for p in _with_own_memory(processes)}
-        self._discounts = {key: self._discount(p) for key, p in self._processes.items()}
-        self._last_change = self._change_since(before)
+        by_pid = {p.pid: p for p in self._processes.values()}
+        eldest = {p.family: p for p in reversed(by_pid.values())}
+        self._discounts = {
+            key: self._discount(p, by_pid.get(p.parent), eldest[p.family])
+            for key, p in self._processes.items()
+        }
+        self._last_change = self._change_since(self._before)
         self._drift += self._last_change
+        self._readings += 1
         self._estimate()
 
+    def peak(self) -> int:
+        """The most that was held between the last two readings."""
         peak = self.bytes
         for key, now in self._processes.items():
-            then = before.get(key)
-            if then is None and not before:
-                continue  # The first reading's marks may be older than the job.
-            if then is None or now.high_water > then.high_water:
+            then = self._before.get(key)
+            # A new process's mark counts, but at the first reading it may be older than the job.
+            if now.high_water > then.high_water if then else self._before:
                 held_then = then.resident if then else self._discounts[key]
-                others = min(self.bytes - now.resident, bytes_before - held_then)
+                others = min(self.bytes - now.resident, self._bytes_before - held_then)
                 peak = max(peak, max(others, 0) + now.high_water)
         return peak
 
@@ -51,43 +59,50 @@ class Footprint:
         return self._last_change > _TOLERANCE * self.bytes
 
     @property
-    def in_doubt(self) -> bool:
-        return min(self._doubt, self._drift) > _TOLERANCE * self.bytes
+    def doubt_bytes(self) -> int:
+        """How far off the estimate may be; 0 where reading the shares now would not help."""
+        doubt = min(self._doubt, self._drift)
+        # A tree that never comes to rest is read all the same, now and then.
+        settled = not self.moving or self._readings % 4 == 0
+        return doubt if settled and doubt > _TOLERANCE * self.bytes else 0
 
-    def read_shares(self) -> None:
-        """Ask the kernel who shares what."""
-        shares, unsteady = {}, 0
+    def read_shares(self) -> bool:
+        """Ask the kernel who shares what. False if the tree would not hold still for it."""
+        shares = {}
         for key, process in self._processes.items():
             try:
                 shares[key] = process.proportional()
             except GONE:
                 shares[key] = (process.anonymous, 0)
-        # A process that leaves meanwhile hands its share to those read after it.
+        if self._unsteady():  # A process that leaves hands its share to those read after it.
+            return False
+        for key, (anonymous, _) in shares.items():
+            self._discounts[key] = max(self._processes[key].anonymous - anonymous, 0)
+        self._mapped_shares = {key: mapped for key, (_, mapped) in shares.items()}
+        self._drift = 0
+        self._estimate()
+        return True
+
+    def _unsteady(self) -> bool:
+        """Whether processes have grown or shrunk since the last reading."""
+        change = 0
         for process in self._processes.values():
             try:
-                unsteady += abs(Process(process.pid).resident - process.resident)
+                change += abs(Process(process.pid).resident - process.resident)
             except GONE:
-                unsteady += process.resident
-        if unsteady <= _TOLERANCE * self.bytes:
-            for key, (anonymous, _) in shares.items():
-                self._discounts[key] = max(self._processes[key].anonymous - anonymous, 0)
-            self._mapped_shares = {key: mapped for key, (_, mapped) in shares.items()}
-            self._drift = 0
-            self._estimate()
+                change += process.resident
+        return change > _TOLERANCE * self.bytes
 
-    def _discount(self, process: Process) -> int:
-        """A newly forked process is taken to share all that its family held."""
+    def _discount(self, process: Process, parent: Process | None, eldest: Process) -> int:
+        """A newly forked process is taken to share all that its family holds."""
         if process.key in self._discounts:
             return min(self._discounts[process.key], process.anonymous)
-        if not process.forked:
-            return 0
-        kin = [p for p in self._processes.values() if p.family == process.family]
-        parent = next((p for p in kin if p.pid == process.parent), None)
-        if parent:
-            return min(process.anonymous, parent.anonymous)
-        if process is not kin[0]:
-            return min(process.anonymous, kin[0].anonymous)
-        return 0
+        source = parent if parent and parent.family == process.family else eldest
+        return (
+            min(process.anonymous, source.anonymous)
+            if process.forked and source is not process
+            else 0
+        )
 
     def _change_since(self, before: dict[Key, Process]) -> int:
         change = sum(p.resident for key, p in before.items() if key not in self._processes)

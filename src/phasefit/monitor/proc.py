@@ -86,7 +86,7 @@ class Tree:
     def read(self) -> list[Process]:
         """Parents come before their children, so a child reaped meanwhile never counts twice."""
         self._forget_if_changed()
-        found, pending = [], [self._root]
+        found, pending, seen = [], [self._root], {self._root}
         for pid in pending:
             try:
                 if pid != os.getpid():
@@ -95,7 +95,8 @@ class Tree:
                     continue
                 if pid not in self._children:
                     self._children[pid] = self._list_children(pid)
-                pending += [child for child in self._children[pid] if child not in pending]
+                pending += [child for child in self._children[pid] if child not in seen]
+                seen.update(self._children[pid])
             except GONE:
                 self._newest_pid = b""  # Its children have a new parent.
         return found

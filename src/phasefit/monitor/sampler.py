@@ -10,13 +10,15 @@ from phasefit.monitor import journal, proc
 from phasefit.monitor.gpu import Gpus
 from phasefit.monitor.memory import Footprint
 
-# The sampler earns CPU time at _SHARE of a core and may hold _SAVINGS_S of it. Steady sampling
-# spends half; the rest goes on quick readings while memory moves and on who shares what.
-_SHARE = 0.006
-_SAVINGS_S = 0.25
+# The sampler earns CPU time at _SHARE of a core. Steady sampling spends half of that; what is
+# saved goes on quick readings while memory moves, and on finding out who shares what. Where much
+# memory hangs on the latter, it may borrow.
+_SHARE = 0.005
+_FIRST_SAVINGS_S, _MOST_SAVINGS_S, _CREDIT_S = 0.008, 0.1, 0.2
+_WORTH_BORROWING_BYTES = 32 << 20
 _QUICK_S = 0.02
 _STEADY_S = 0.1
-_GPU_PERIOD_S = 0.5
+_GPU_PERIOD_S = 0.25
 
 # A row spans a thousandth of the job so far, within these bounds, or ends when memory jumps.
 _SHORTEST_ROW_S, _LONGEST_ROW_S = 0.09, 5.0
@@ -59,7 +61,7 @@ class Sampler(threading.Thread):
         self._gpus: Gpus | None = None
         self._gpu_usage: tuple[int | None, float | None] = (None, None)
         self._row_gpu: list[tuple[int | None, float | None]] = []
-        self._gpu_due_s = self._reading_cost_s = 0.0
+        self._gpu_due_s = 0.0
         self._ending = threading.Event()
         self._last_words: list[dict] = []
         self._end_s = 0.0
@@ -111,37 +113,42 @@ class Sampler(threading.Thread):
             self._gpus = Gpus()
 
     def _sample_until_the_end(self) -> None:
-        savings_s, pause_s = _SAVINGS_S, _QUICK_S / 4
+        savings_s, pause_s, usual_cost_s = _FIRST_SAVINGS_S, _QUICK_S / 4, 0.0
         clock_s, spent_s = self.now(), time.thread_time()
         while not self._ending.wait(pause_s):
-            self._read(savings_s)
+            peak = self._read()
+            shares_s = time.thread_time()
+            if self._affords_shares(savings_s) and self._footprint.read_shares():
+                peak = self._footprint.peak()
+            shares_s = time.thread_time() - shares_s
+            self._row_peak = max(self._row_peak, peak)
+            self._read_gpus()
             if self._row_is_due():
                 self._write_row(self.now())
-            cost_s = time.thread_time() - spent_s
-            savings_s = min(savings_s + (self.now() - clock_s) * _SHARE, _SAVINGS_S) - cost_s
-            clock_s, spent_s = self.now(), spent_s + cost_s
-            young = clock_s - self._start_s < 5 * _STEADY_S
-            if (young or self._footprint.moving) and savings_s > _SAVINGS_S / 2:
-                pause_s = _QUICK_S
-            else:
-                pause_s = max(_STEADY_S, self._reading_cost_s * 2 / _SHARE)
-        self._read(savings_s=0.0)
+
+            cost_s, elapsed_s = time.thread_time() - spent_s, self.now() - clock_s
+            clock_s, spent_s = clock_s + elapsed_s, spent_s + cost_s
+            savings_s = min(savings_s + elapsed_s * _SHARE, _MOST_SAVINGS_S) - cost_s
+            usual_cost_s += (cost_s - shares_s - usual_cost_s) / 3
+            young = clock_s - self._start_s < 3 * _STEADY_S
+            quick = (young or self._footprint.moving) and savings_s > 0
+            pause_s = _QUICK_S if quick else max(_STEADY_S, usual_cost_s * 2 / _SHARE)
+        self._row_peak = max(self._row_peak, self._read())
         self._write_row(max(self._end_s, self._row_end_s))
 
-    def _read(self, savings_s: float) -> None:
-        began_s = time.thread_time()
+    def _affords_shares(self, savings_s: float) -> bool:
+        doubt = self._footprint.doubt_bytes
+        return doubt > 0 and savings_s > -_CREDIT_S * (doubt > _WORTH_BORROWING_BYTES)
+
+    def _read(self) -> int:
+        """Return the most memory held since the last reading."""
         reaped = self._reaped  # Taken first, so that a child reaped meanwhile never counts twice.
         self._processes = self._tree.read()
         for total, count in zip(self._totals, self._counts(reaped), strict=True):
             total.update(count)
-        peak = self._footprint.update(self._processes)
         self._note_unseen_children()
-        self._reading_cost_s = time.thread_time() - began_s
-        if self._footprint.in_doubt and not self._footprint.moving and savings_s > 0:
-            self._footprint.read_shares()
-            peak = self._footprint.bytes
-        self._row_peak = max(self._row_peak, peak)
-        self._read_gpus()
+        self._footprint.update(self._processes)
+        return self._footprint.peak()
 
     def _counts(self, reaped: tuple[float, float, float]) -> tuple[float, float, float]:
         return (
@@ -160,10 +167,8 @@ class Sampler(threading.Thread):
 
     def _read_gpus(self) -> None:
         if self._gpus and self.now() >= self._gpu_due_s:
-            began_s = time.thread_time()
             self._gpu_usage = self._gpus.read({p.pid for p in self._processes})
-            cost_s = time.thread_time() - began_s
-            self._gpu_due_s = self.now() + max(_GPU_PERIOD_S, cost_s * 4 / _SHARE)
+            self._gpu_due_s = self.now() + _GPU_PERIOD_S
             self._row_gpu.append(self._gpu_usage)
 
     def _row_is_due(self) -> bool:

@@ -1,4 +1,4 @@
-"""One look for every figure: fit for print, safe for colour-blind readers, the same bytes each time.
+"""One look for every figure: fit for print, safe for the colour-blind, the same bytes each time.
 
 with figure("a.png", "a.pdf") as fig:
     fig.subplots().plot(x, y)
@@ -13,6 +13,7 @@ from pathlib import Path
 import matplotlib.style
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogFormatter, NullFormatter
 
 from phasefit.files import StrPath, replacing
 
@@ -51,6 +52,7 @@ def figure(*paths: StrPath, width_in: float = PAGE_IN, height_in: float = 3.0) -
         warnings.filterwarnings("ignore", "Glyph .* missing")  # In a name that a user chose.
         drawn = Figure(figsize=(width_in, height_in))
         yield drawn
+        _label_log_axes(drawn)
         for path in paths:
             with replacing(path) as temporary:
                 drawn.savefig(temporary, metadata=_UNDATED.get(Path(path).suffix))
@@ -64,3 +66,25 @@ def as_svg(drawn: Figure) -> str:
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _label_log_axes(drawn: Figure) -> None:
+    """matplotlib writes powers of ten as maths, which is off. A formatter that was set stays."""
+    for axes in drawn.get_axes():
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(axis.get_major_formatter(), LogFormatter):
+                axis.set_major_formatter(FuncFormatter(_short_number))
+            if isinstance(axis.get_minor_formatter(), LogFormatter):
+                low, high = sorted(axis.get_view_interval())
+                # Within a decade there may be no power of ten to label.
+                narrow = 0 < high < 10 * low
+                axis.set_minor_formatter(
+                    FuncFormatter(_short_number) if narrow else NullFormatter()
+                )
+
+
+def _short_number(value: float, _: object) -> str:
+    for scale, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= scale:
+            return f"{value / scale:g}{prefix}"
+    return f"{value:g}"

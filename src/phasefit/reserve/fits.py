@@ -23,7 +23,7 @@ from phasefit.units import show_bytes, show_seconds
 # speed, so run time gets far wider margins than memory.
 _TIME_CAUTION = Caution(prior_excess=0.12, kill_price=60)
 _TIME_LEAST_MARGIN = 0.4
-_CORE_RUNS = 24
+_SIMILAR_RUNS = 24
 _SPARE_CORES = 0.15
 
 
@@ -42,7 +42,7 @@ class Fits:
         self,
         rule: str,
         input_bytes: float | None,
-        declared: Declared = Declared(),  # noqa: B008 - frozen
+        declared: Declared | None = None,
         code_hash: str = "",
         kills: Sequence[Kill] = (),
     ) -> "Reservation":
@@ -51,7 +51,7 @@ class Fits:
             own = self._runs["rule"] == rule
             runs = {name: values[own] for name, values in self._runs.items()}
             self._rules[rule, code_hash] = RuleFit(runs, code_hash)
-        return Reservation(self._rules[rule, code_hash], input_bytes, declared, kills)
+        return Reservation(self._rules[rule, code_hash], input_bytes, declared or Declared(), kills)
 
 
 class RuleFit:
@@ -129,9 +129,13 @@ class Reservation:
     @cached_property
     def memory(self) -> Estimate:
         declared = self._declared.mem_bytes
-        return self._for_new_code(
-            self._fit.memory.flat(self._size, declared, self._failed), declared
-        )
+        found = self._for_new_code(self._modelled_memory, declared)
+        ran_out = any(plan.at(at_s) == plan.bytes.max() for plan, at_s in self._failed)
+        return self._heeding(found, declared, "declared_mem_bytes", ran_out)
+
+    @cached_property
+    def _modelled_memory(self) -> Estimate:
+        return self._fit.memory.flat(self._size, self._declared.mem_bytes, self._failed)
 
     @cached_property
     def phased(self) -> Plan:
@@ -145,7 +149,7 @@ class Reservation:
 
     def replan(self, edges_s: ArrayLike, mem_bytes: ArrayLike) -> Plan:
         """The memory plan of a job that has used this so far. Nothing known, it reserves 0."""
-        if not self.runs or self._fit.code_changed:
+        if not self.runs or self.memory != self._modelled_memory:
             flat, used = self.memory.value or 0, np.max(mem_bytes, initial=0)
             return outgrown(used) if used > flat else Plan.flat(flat, self.memory.reason)
         declared = self._declared.mem_bytes
@@ -157,7 +161,8 @@ class Reservation:
     def time_s(self) -> Estimate:
         declared = self._declared.time_s
         found = self._fit.time.estimate(self._size, declared, self._exhausted("time"))
-        return self._for_new_code(found, declared)
+        found = self._for_new_code(found, declared)
+        return self._heeding(found, declared, "declared_time_s", bool(self._exhausted("time")))
 
     @cached_property
     def expected_s(self) -> float | None:
@@ -201,7 +206,7 @@ class Reservation:
         outlines, given = runs["outline_cpu_cores"], runs["reserved_threads"]
         held_back = (given > 0) & (given < self._declared.threads)
         held_back &= outlines.max(axis=1, initial=0) > given - _SPARE_CORES
-        near = trends.nearest(runs["input_bytes"][~held_back], self._size, _CORE_RUNS)
+        near = trends.nearest(runs["input_bytes"][~held_back], self._size, _SIMILAR_RUNS)
         return outlines[~held_back][near]
 
     def _why_cores_are_unknown(self) -> str:
@@ -220,6 +225,23 @@ class Reservation:
             return found
         reason = f"the rule's code changed; before that, {found.reason}"
         return Estimate(max(1.5 * found.value, declared or 0), reason)
+
+    def _heeding(
+        self, found: Estimate, declared: float | None, column: str, ran_out: bool
+    ) -> Estimate:
+        """The author knows of more than input sizes, such as a parameter that makes a job larger."""
+        if not declared or (found.value or 0) >= declared:
+            return found
+        if ran_out:
+            return Estimate(declared, "the fitted amount ran out, so as declared")
+        sizes, earlier = self._fit.finished["input_bytes"], self._fit.finished[column]
+        alike = sizes == self._size
+        alike[trends.nearest(sizes, self._size, _SIMILAR_RUNS)] = True
+        # A declaration that only grows with the input says nothing new.
+        growth = np.where(sizes > 0, self._size / np.maximum(sizes, 1), 1).clip(min=1)
+        if 0 < (earlier * growth)[alike].max(initial=0) < declared / 1.05:
+            return Estimate(declared, "it declares more than any similar run did, so as declared")
+        return found
 
     @property
     def _failed(self) -> list[tuple[Plan, float]]:

@@ -1,4 +1,4 @@
-"""Lays a rule's outline, which is in fractions of a run, on the clock of a job of unknown length."""
+"""Lays an outline, which is in fractions of a run, on the clock of a job of unknown length."""
 
 import numpy as np
 
