@@ -1,17 +1,17 @@
 """How fast graph text is read, and how much memory preparing it takes.
 
-    python benchmarks/reading.py --scale 20 --folder scratch
+    python -m benchmarks.reading --output reading.parquet [--scale 23]
 
-Each case reads a Kronecker graph in a new process, saves the prepared form and reports on itself.
-The files are kept in the folder, so that only the first run writes them.
+Each repeat reads a Kronecker graph and saves the prepared form in a new process. That imports this
+file, so whatever only the parent needs is imported where it is used.
 """
 
 import argparse
-import json
 import re
-import subprocess
-import sys
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +57,8 @@ def prepare(path: Path, directed: bool, weighted: bool) -> dict[str, float]:
     seconds = time.perf_counter() - start
     graph.save(prepared)
     peak = memory_bytes("VmHWM")
-    return {"seconds": seconds, "idle": idle, "peak": peak, "size": prepared.stat().st_size}
+    size = prepared.stat().st_size
+    return {"time_s": seconds, "idle_bytes": idle, "peak_bytes": peak, "prepared_bytes": size}
 
 
 def check(path: Path, directed: bool, weighted: bool) -> float:
@@ -77,34 +78,44 @@ def check(path: Path, directed: bool, weighted: bool) -> float:
     return seconds
 
 
+def measure(folder: Path, case: str, scale: int, repeats: int, peer: bool) -> list[dict]:
+    path = folder / f"kronecker{scale}-{case}"
+    if not path.exists():
+        write(path, scale, weighted=CASES[case][1])
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        found = [pool.submit(prepare, path, *CASES[case]).result() for _ in range(repeats)]
+    rows = [row | {"reader": "phasefit"} for row in found]
+    if peer:
+        rows.append({"reader": "pandas and SciPy", "time_s": check(path, *CASES[case])})
+    return [row | {"case": case, "scale": scale, "edges": 16 << scale} for row in rows]
+
+
 def main() -> None:
+    from phasefit.device import describe
+    from phasefit.results.reading import READING
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--quick", action="store_true", help="one toy case")
     parser.add_argument("--scale", type=int, default=20)
-    parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--write-only", action="store_true", help="write the files and stop")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--folder", type=Path, help="keeps the text files for the next run")
+    parser.add_argument("--no-peer", action="store_true", help="skip the check, to save memory")
     options = parser.parse_args()
-    for case in options.cases:
-        path = options.folder / f"kronecker{options.scale}-{case}"
-        if options.child:
-            print(json.dumps(prepare(path, *CASES[case])))
-            continue
-        if not path.exists():
-            write(path, options.scale, CASES[case][1])
-        if options.write_only:
-            continue
-        command = [sys.executable, *sys.argv, "--child", "--cases", case]
-        found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        million_edges = (16 << options.scale) / 1e6
-        print(
-            f"{case:18} {million_edges / found['seconds']:5.1f} M edges/s "
-            f"(pandas and SciPy {million_edges / check(path, *CASES[case]):4.1f}), "
-            f"prepared {found['size'] / 2**20:,.0f} MiB, "
-            f"peak {found['peak'] / found['size']:.2f}× of it, "
-            f"{(found['peak'] - found['idle']) / found['size']:.2f}× above the idle process",
-            flush=True,
-        )
+    if options.quick:
+        options.scale, options.cases, options.repeats = 12, options.cases[:1], 1
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = options.scale, options.repeats, not options.no_peer
+        folder = options.folder or Path(scratch)
+        rows = [row for case in options.cases for row in measure(folder, case, *settings)]
+    READING.write(options.output, rows, device=describe("cpu"))
+    table = READING.read(options.output).groupby(["case", "reader"], sort=False).median()
+    table["M edges/s"] = table.edges / table.time_s / 1e6
+    table["prepared MiB"] = table.prepared_bytes / 2**20
+    table["peak ×"] = table.peak_bytes / table.prepared_bytes
+    table["above idle ×"] = (table.peak_bytes - table.idle_bytes) / table.prepared_bytes
+    print(table.iloc[:, -4:].round(2).to_string(na_rep=""))
 
 
 if __name__ == "__main__":

@@ -73,4 +73,4 @@ def _is_valid(value: Any, kind: type) -> bool:
     if kind in (bool, str):
         return isinstance(value, kind)
     is_number = isinstance(value, kind) and not isinstance(value, bool)
-    return is_number and 0 <= value < math.inf  # type: ignore[operator]
+    return is_number and 0 <= value < math.inf

@@ -20,7 +20,7 @@ _CHUNK_VALUES = 1 << 16
 # Below this size a copy of whole numbers as float64 costs less than compiling for their type.
 _SMALL_VALUES = 1 << 17
 _WHOLE_TYPES = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32]
-_ANCHOR_ROWS = 255
+_ANCHOR_ROWS = 31
 
 
 class Points:

@@ -34,7 +34,6 @@ SWEEP = Schema(
         "weight": _REAL,  # How many such stages this one stands for, where stages are sampled.
         "choice": _TEXT,
         "time_s": _REAL,  # The fastest repeat, or an estimate where `repeats` is 0.
-        "startup_s": _REAL,  # What a run pays once for using this choice, such as starting threads.
         "repeats": _COUNT,
     }
     | dict.fromkeys(FEATURES, pa.float32()),
@@ -81,8 +80,8 @@ TRACE = Schema(
     },
 )
 
-# A row for each repeat of a real run. Policies: tuned, best fixed, rules of thumb, and
-# "selection", which is the part of a tuned run that goes into features and trees.
+# A row for each repeat of a real run. Policies: tuned, best fixed, rules of thumb, per-iteration
+# best (BFS and betweenness), and selection: the part of a tuned run spent on features and trees.
 LIVE = Schema(
     "tuner_live", 1, _RUN | {"edges": _COUNT, "policy": _TEXT, "choice": _TEXT, "time_s": _REAL}
 )

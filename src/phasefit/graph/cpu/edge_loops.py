@@ -1,8 +1,8 @@
 """The two loops over edges, and the updates that a program's `combine` implies.
 
 On graphs of low degree the time goes to mispredicted branches: whether a loop has ended, whether
-a message matters. So both loops read a short row as one group of four, with the surplus masked,
-and push sets the messages that matter aside, without a branch, to deliver them in batches.
+a message matters. So both loops read short rows in groups of four and discard the surplus. Push
+only stages its messages, to sift and deliver them in batches, in loops without a branch.
 """
 
 from typing import Any
@@ -18,13 +18,14 @@ from phasefit.graph.cpu.machine import (
     shifted,
     typed,
 )
-from phasefit.graph.cpu.queues import BATCH, FITS_IN_CACHE
+from phasefit.graph.cpu.queues import BATCH
 from phasefit.graph.cpu.records import Lane, Pointer, Rows, State
 from phasefit.graph.cpu.rows import prefetch_edges, span, weight, weight_group
 
 _GROUP = 4
 _HALF_BATCH = BATCH // 2
-_SHORT_ROW = 32
+_SHORT_ROW = 8
+_EDGES_PER_LINE = 16
 _LOOK_AHEAD = 12
 
 
@@ -87,9 +88,10 @@ def pusher(
                 sift(state, lane, staged)
                 staged = 0
             for edge in range(batch, min(batch + _HALF_BATCH, last)):
-                targets[staged] = target = rows.neighbors[edge]
-                messages[staged] = message = emit(value, weight(rows, edge))
-                staged += matters(fixed, target, message)
+                target, message = rows.neighbors[edge], emit(value, weight(rows, edge))
+                if matters(fixed, target, message):
+                    targets[staged], messages[staged] = target, message
+                    staged += 1
         return staged
 
     @routine
@@ -97,14 +99,14 @@ def pusher(
         fixed, staged = frozen(state), int64(0)
         rows = fixed.incoming if backward else fixed.outgoing
         vertices, targets, messages = lane.vertices, lane.targets, typed(lane.messages, value_type)
-        fetched = fixed.active_vertices < FITS_IN_CACHE and not backward
-        fetch_until = end - _LOOK_AHEAD if listed and not fetched else 0
         for position in range(begin, end):
             vertex = int64(vertices[position]) if listed else position
-            if position < fetch_until:
-                prefetch_edges(rows, span(rows, vertices[position + _LOOK_AHEAD])[0])
+            if listed and position + _LOOK_AHEAD < end:
+                first, last = span(rows, vertices[position + _LOOK_AHEAD])
+                prefetch_edges(rows, first)
+                prefetch_edges(rows, min(first + _EDGES_PER_LINE, last))
             first, last = span(rows, vertex)
-            if last - first > _SHORT_ROW or first + _SHORT_ROW + _GROUP > fixed.edges:
+            if last - first > _SHORT_ROW or first + _SHORT_ROW > fixed.edges:
                 staged = push_long_row(state, lane, vertex, staged)
             else:
                 value = value_of(fixed, vertex)

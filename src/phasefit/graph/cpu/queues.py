@@ -10,7 +10,7 @@ from phasefit.graph.cpu.rows import prefetch_edges, span
 BATCH = 1024
 BUFFER_SIZE = 4 * BATCH
 # The rows of a frontier smaller than this are fetched as it is found, a whole iteration ahead.
-FITS_IN_CACHE = 4096
+_FITS_IN_CACHE = 4096
 
 
 @inline
@@ -45,7 +45,7 @@ def accept(state: State, lane: Lane, count: int) -> None:
     """The lane's buffer of the next frontier now holds `count` vertices."""
     rows, found = frozen(state.outgoing), lane.found.items
     edges, largest = lane.found_edges, lane.found_degree_max
-    near = state.active_vertices < FITS_IN_CACHE
+    near = state.active_vertices < _FITS_IN_CACHE
     for i in range(lane.found.count, count):
         first, last = span(rows, found[i])
         prefetch_edges(rows, select(near, first, 0))

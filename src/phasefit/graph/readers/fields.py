@@ -44,7 +44,8 @@ class Fields:
 
     def __init__(self, block: bytes, first_line: int, num_lines: int, dialect: Dialect) -> None:
         self._block, self.first_line, self._separator = block, first_line, dialect.separator
-        capacity = len(block) // 2 + 1 if dialect.separator == " " else len(block)
+        text = _bytes(block + bytes(_WORD))
+        capacity = np.count_nonzero(text - _ZERO > 9)  # Every field ends before such a byte.
         self._values = np.empty(capacity, np.int64)
         self._is_text = np.zeros(capacity, bool)
         self.starts = np.empty(num_lines, np.int64)
@@ -52,7 +53,7 @@ class Fields:
         opens_comment = np.zeros(256, bool)
         opens_comment[list(dialect.comments.encode())] = True
         outputs = self._values, self._is_text, self.starts, self.widths
-        _split(_bytes(block + bytes(_WORD)), ord(dialect.separator), opens_comment, *outputs)
+        _split(text, ord(dialect.separator), opens_comment, *outputs)
 
     @staticmethod
     def count_lines(block: bytes) -> int:
@@ -235,7 +236,7 @@ def _leading_digits(text: np.ndarray, at: int) -> tuple[int, int]:
         word |= np.uint64(text[np.uint64(at + byte)]) << np.uint64(8 * byte)
     word ^= np.uint64(0x3030303030303030)
     above_nine = (word + np.uint64(0x7676767676767676) | word) & np.uint64(0x8080808080808080)
-    digits = np.int64(trailing_zeros(above_nine)) >> 3
+    digits = np.int64(trailing_zeros(above_nine)) >> 3  # type: ignore[call-arg]
     half = np.uint64(4 * (_WORD - digits))  # A shift by all 64 bits at once is undefined.
     word = word << half << half
     # Neighbouring digits merge into pairs, the pairs into fours, and those into one number.

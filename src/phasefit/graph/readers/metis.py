@@ -42,7 +42,7 @@ def read(source: Source, directed: bool | None) -> Graph:
                     f"it has more vertex lines than the {header.num_vertices:,} that its header "
                     "declares. A blank line is a vertex too."
                 )
-            ends += len(sources) + np.count_nonzero(sources == targets)
+            ends += len(sources) + int(np.count_nonzero(sources == targets))
             imbalance += _imbalance(sources, targets)
             once = sources <= targets
             edges.append(sources[once], targets[once], None if weights is None else weights[once])

@@ -13,7 +13,8 @@ from phasefit.graph.readers.fields import Dialect, Fields, line_error
 from phasefit.graph.readers.source import Source
 from phasefit.graph.storage.sorting import num_threads
 
-_BLOCK_CHARACTERS = 1 << 19  # A block and its fields stay in a core's cache.
+# Blocks grow with the file: large ones wake the threads less often, and small ones save memory.
+_BLOCK_CHARACTERS, _MAX_BLOCK_CHARACTERS = 1 << 19, 1 << 22
 _MAX_LINE_CHARACTERS = 1 << 28
 
 Parsed = TypeVar("Parsed")
@@ -59,12 +60,14 @@ class Text:
 
         with ThreadPoolExecutor(threads) as pool:
             first_line = after + 1
-            start = "".join(self._seen[after:])
-            while text := start + self._stream.read(_BLOCK_CHARACTERS) + self._rest_of_line():
+            start, size, done = "".join(self._seen[after:]), _BLOCK_CHARACTERS, 0
+            while text := start + self._stream.read(size) + self._rest_of_line():
                 block = (text if text.endswith("\n") else text + "\n").encode()
                 num_lines = Fields.count_lines(block)
                 pending.append(pool.submit(work, block, first_line, num_lines))
                 first_line, start = first_line + num_lines, ""
+                done += len(block)
+                size = min(max(size, done // 512), _MAX_BLOCK_CHARACTERS)
                 if len(pending) > threads:
                     yield pending.popleft().result()
             while pending:

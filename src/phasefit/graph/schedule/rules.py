@@ -43,7 +43,8 @@ def _on_cpu(program: Program) -> tuple[Tree, ...]:
     frontier = Split(
         "pull", 0.5, large, Split("returning", 0.5, "frontier=bitmap", "frontier=queue")
     )
-    return (fusion, balance, frontier, *["duplicates=none"] * isinstance(program, Search))
+    duplicates = "duplicates=none" if isinstance(program, Search) else "duplicates=claim"
+    return (fusion, balance, frontier, duplicates)
 
 
 def _on_gpu(program: Program) -> tuple[Tree, ...]:
@@ -69,19 +70,19 @@ def _on_gpu(program: Program) -> tuple[Tree, ...]:
 def _stepping(program: Program) -> tuple[Tree, ...]:
     if not (isinstance(program, Relaxation) and program.priority):
         return ()
+    keep = "stepping=keep"
+    # Much work that peters out, with few vertices waiting, is work done more than once.
+    long = Split("window_edges", 100_000, keep, Split("active_edges", 4096, "stepping=narrow", keep))
     # Moving the window reads every waiting vertex, which the window's own work must pay for.
-    busy = Split("waiting_ratio", 0.25, "stepping=keep", "stepping=widen")
-    return (busy,)
+    return (Split("waiting_ratio", 0.02, long, Split("waiting_ratio", 0.25, keep, "stepping=widen")),)
 
 
 def _for_run(program: Program) -> Tree:
     if program.spreads_labels:
         return Split("degree_mean", 6, "method=link", "method=sample")
     # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.
-    local, mesh = (
-        ["layout=blocked"] * 2
-        if isinstance(program, Rounds)
-        else ["layout=plain", "layout=clustered"]
-    )
+    local, mesh = "layout=plain", "layout=clustered"
+    if isinstance(program, Rounds):
+        local = mesh = "layout=blocked"
     skewed = Split("locality", LOCAL, "layout=degree", local)
     return Split("edges", 100_000, "layout=plain", Split("degree_skew", 4, mesh, skewed))

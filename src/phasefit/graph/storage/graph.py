@@ -1,7 +1,6 @@
 """The graph that every algorithm takes."""
 
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -140,11 +139,11 @@ class Graph:
 
     def index_of(self, vertex: Any) -> int:
         """The position in `ids` of one of the graph's own vertex ids."""
-        if not isinstance(vertex, Real) or vertex % 1 != 0:
+        if not isinstance(vertex, int | float | np.integer | np.floating) or vertex % 1 != 0:
             raise InputError(f"a vertex id is an integer, not {vertex!r}")
         if not self.num_vertices:
             raise InputError(f"the graph has no vertex {vertex}: it is empty")
-        wanted, first, last = int(vertex // 1), int(self.ids[0]), int(self.ids[-1])
+        wanted, first, last = int(vertex), int(self.ids[0]), int(self.ids[-1])
         if first <= wanted <= last:
             if last - first + 1 == len(self.ids):
                 return wanted - first

@@ -15,7 +15,6 @@ from phasefit.graph.tuning.training import iteration_patterns
 from phasefit.graph.tuning.workload import Workload
 
 _CHARACTERISTICS = ["family", "edges", "degree_skew", "depth"]
-_FINALISTS = 1.25  # Schedules this near the leader stay in the race.
 _WORTH_A_CHANGE = 0.97  # A smaller gain from a number may be noise.
 
 
@@ -90,10 +89,10 @@ def fastest_fixed(workload: Workload, rounds: int = 5) -> str:
     schedules = every_schedule(workload.program, workload.device)
     # The untrained engine sets the pace, so that no hopeless schedule runs to its end.
     jobs = {schedule: workload.untrained(schedule) for schedule in ["", *schedules]}
-    times = workload.race(jobs, rounds, _FINALISTS)
+    times = workload.race(jobs, rounds, patient=False)
     del times[""], jobs[""]
     if not any(times.values()):
-        times = workload.race(jobs, rounds, _FINALISTS)
+        times = workload.race(jobs, rounds, patient=False)
     return min(schedules, key=lambda schedule: min(times[schedule], default=np.inf))
 
 

@@ -26,7 +26,7 @@ SHIPPED = Path(__file__).with_name("cpu.json")
 _VARIABLE = "PHASEFIT_MODELS"
 _MAX_BYTES = 1 << 22
 # What is learnt about these holds only for the thread count at which it was measured.
-_BY_THREAD_COUNT = ("fusion", "balance", "chunk")
+_BY_THREAD_COUNT = ("fusion", "balance")
 
 _log = logging.getLogger("phasefit")
 

@@ -96,13 +96,8 @@ def _decision(rows: pd.DataFrame) -> Decision:
     state = ["graph", "stage"]
     options = list(rows["choice"].unique())
     states = rows.drop_duplicates(state).sort_values(state)
-
-    def matrix(column: str) -> np.ndarray:
-        return rows.pivot(index=state, columns="choice", values=column)[options].to_numpy()
-
-    seconds = np.maximum(matrix("time_s"), 1e-9) * states[["weight"]].to_numpy()
+    times = rows.pivot(index=state, columns="choice", values="time_s")[options].to_numpy()
+    seconds = np.maximum(times, 1e-9) * states[["weight"]].to_numpy()
     if np.isnan(seconds).any():
         raise InputError("these sweeps tried different candidates. Sweep again with one version.")
-    # What a run pays once is shared among its stages, by their size.
-    shares = seconds.min(axis=1) / Decision(states, options, seconds).best_run_s
-    return Decision(states, options, seconds + matrix("startup_s") * shares[:, None])
+    return Decision(states, options, seconds)

@@ -1,7 +1,7 @@
 """What the autotuner decides, and the candidates for each decision."""
 
 from phasefit.graph.programs import Program, Relaxation
-from phasefit.graph.schedule.patterns import PARAMETERS, PER_ITERATION, PER_RUN, candidates, moot
+from phasefit.graph.schedule.patterns import PER_ITERATION, PER_RUN, candidates, moot
 from phasefit.graph.schedule.text import Choices, every_schedule, parse, write
 
 # These set a candidate's time roughly, and the other patterns refine it.
@@ -18,10 +18,10 @@ def by_run(program: Program, device: str) -> dict[str, list[str]]:
     """
     offered = candidates(program, device)
     lasting = ("duplicates",) * (isinstance(program, Relaxation) and not program.spreads_labels)
-    options = {name: offered[name] for name in (*PER_RUN, *lasting) if name in offered}
     space = {
-        name: [f"{name}={value}" for value in values]
-        for name, values in (options | PARAMETERS[device]).items()
+        name: [f"{name}={value}" for value in offered[name]]
+        for name in (*PER_RUN, *lasting)
+        if name in offered
     }
     if "stepping" in offered:
         space["stepping"] = ["", *(f"stepping={value}" for value in offered["stepping"])]

@@ -5,14 +5,14 @@ whatever the schedule, so each candidate is timed in runs of its own, with the c
 leaves them. A relaxation does not, so its stages are restored from snapshots.
 """
 
+import copy
 import math
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from phasefit.graph.backend import Job, Run
+from phasefit.graph.backend import Job
 from phasefit.graph.programs import Relaxation
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.tuning import spaces
@@ -23,76 +23,99 @@ _SAMPLED_STAGES = 12
 _LOOK_AHEAD = 8
 _LIKENESS = 1.5  # Iterations are alike while their sizes stay within this factor.
 _ITERATION_OVERHEAD = 64  # In edges. Below it, sizes hardly differ.
-_CLOSE_RACE = 1.4  # Only candidates this near the leader are timed more than twice.
+_NEAR = 2.0  # Only candidates within this factor of the leader are timed more than twice.
 _BEYOND_LUCK_S = 0.005  # A clear loss of this size needs no second look.
+_NEGLIGIBLE_S = 50e-6  # A loss this small is no reason to stop timing.
 _WHOLE_RUN = 2**31 - 1
 
 
-@dataclass
 class Stage:
-    """Each candidate's fastest time here. With no repeats it is an estimate, from a part."""
+    """Each candidate's fastest time here. Where it has no repeats, the time is an estimate."""
 
-    features: np.ndarray
-    iterations: int
-    weight: float
-    seconds: np.ndarray
-    repeats: np.ndarray
-    tries: np.ndarray = field(repr=False)
+    def __init__(self, trace: np.ndarray, weight: float, scouts: np.ndarray) -> None:
+        self.features = trace["features"][len(trace) // 2].copy()
+        self.iterations, self.weight = len(trace), weight
+        self.repeats = np.zeros(len(scouts), int)
+        self._usual_s, self._scouts = trace["seconds"].sum(), scouts
+        self._fastest_s = np.full(len(scouts), math.inf)
+        self._probed_s = np.full(len(scouts), math.inf)
+
+    @property
+    def seconds(self) -> np.ndarray:
+        """A candidate that never ran is given the time of its scout, which lost clearly."""
+        known = np.where(self.repeats, self._fastest_s, self._probed_s)
+        return np.where(np.isfinite(known), known, known[self._scouts])
+
+    def wanted(self, candidate: int) -> int:
+        """How many of the stage's iterations the candidate should run now: all, one or none."""
+        best = min(self._fastest_s.min(), self._usual_s)
+        scout, repeats = self._scouts[candidate], self.repeats[candidate]
+        if not repeats and candidate == scout and self.iterations > 2:
+            if math.isinf(self._probed_s[candidate]):
+                return 1
+            hopeful = self._probed_s[candidate] <= CLEAR_LOSS * best + _BEYOND_LUCK_S or not scout
+        elif not repeats:
+            limit = CLEAR_LOSS * best + _NEGLIGIBLE_S
+            hopeful = candidate == scout or self._fastest_s[scout] <= limit
+        else:
+            limit = _NEAR * best + (_BEYOND_LUCK_S if repeats == 1 else _NEGLIGIBLE_S)
+            hopeful = self._fastest_s[candidate] <= max(limit, self._fastest_s.min())
+        return self.iterations if hopeful else 0
+
+    def record(self, candidate: int, seconds: float, iterations: int) -> None:
+        if iterations == self.iterations:
+            self._fastest_s[candidate] = min(self._fastest_s[candidate], seconds)
+            self.repeats[candidate] += 1
+        elif iterations:
+            self._probed_s[candidate] = seconds * self.iterations / iterations
 
 
 class StageSweep:
-    """Fills `stages`. `startup_s` is what a run pays once for using each candidate."""
+    """The candidates of one workload, under the whole-run choices in `settled`."""
 
-    def __init__(self, workload: Workload, job: Job, candidates: Sequence[str]) -> None:
-        self._workload, self._job = workload, job
-        fixed = ",".join(f"{key}={value}" for key, value in job.policy.fixed.items())
-        self._rows = [job.policy.encode(spaces.joined(fixed, choice)) for choice in candidates]
-        groups = [spaces.leading(choice) for choice in candidates]
+    def __init__(
+        self, workload: Workload, settled: str, candidates: Sequence[str], repeats: int
+    ) -> None:
+        self._workload = workload
+        self._job = workload.untrained(settled)
+        self._rows = [self._job.policy.encode(spaces.joined(settled, c)) for c in candidates]
         # The first candidate of a group scouts for it: where it loses clearly, the rest stay out.
+        groups = [spaces.leading(choice) for choice in candidates]
         self._scouts = np.array([groups.index(group) for group in groups])
-        self._overheads = np.full(len(candidates), math.inf)
-        self.stages: list[Stage] = []
+        scouts = np.unique(self._scouts).tolist()
+        others = [index for index in range(len(candidates)) if index not in scouts]
+        self._turns = scouts * 3 + others + (others + scouts) * (repeats - 1)
 
-    def run(self, repeats: int) -> None:
-        run = self._workload.start(self._job)
+    def stages(self) -> list[Stage]:
+        trace = self._trace(self._job)
+        if isinstance(self._workload.program, Relaxation):
+            return list(self._from_snapshots(trace))
+        return self._in_whole_runs(trace)
+
+    def _trace(self, job: Job) -> np.ndarray:
+        run = self._workload.start(job)
         trace = run.advance(_WHOLE_RUN)
         self._workload.check(run.result())
-        if isinstance(self._workload.program, Relaxation):
-            self._from_snapshots(trace, repeats)
-        else:
-            self._in_whole_runs(trace, repeats)
-        for stage in self.stages:
-            stage.seconds = np.where(stage.tries, stage.seconds, stage.seconds[self._scouts])
+        return trace
 
-    @property
-    def startup_s(self) -> np.ndarray:
-        by_group = np.array(
-            [self._overheads[self._scouts == scout].min() for scout in self._scouts]
-        )
-        return np.where(np.isfinite(by_group), by_group - by_group.min(), 0)
-
-    def _turns(self, repeats: int) -> list[int]:
-        """Scouts go twice before the others go at all."""
-        scouts = np.unique(self._scouts).tolist()
-        others = [index for index in range(len(self._rows)) if index not in scouts]
-        return scouts * 2 + others * 2 + (scouts + others) * (repeats - 2)
-
-    def _in_whole_runs(self, trace: np.ndarray, repeats: int) -> None:
+    def _in_whole_runs(self, trace: np.ndarray) -> list[Stage]:
         likeness = _LIKENESS
         while len(parts := _like_stretches(trace, likeness)) > _MAX_STAGES:
             likeness *= 1.2
-        self.stages = [self._new_stage(part, weight=1.0) for part in parts]
-        usual_s = [part["seconds"].sum() for part in parts]
-        for candidate in self._turns(repeats):
-            wanted = [self._is_wanted(stage, candidate) for stage in self.stages]
+        stages = [Stage(part, 1.0, self._scouts) for part in parts]
+        starts = np.cumsum([0, *map(len, parts)])
+        for candidate in self._turns:
+            wanted = [stage.wanted(candidate) for stage in stages]
             if any(wanted):
-                run = self._workload.start(self._job)
-                for stage, usual, is_wanted in zip(self.stages, usual_s, wanted, strict=True):
-                    done = self._time(run, stage, candidate, usual) if is_wanted else 0
-                    run.advance(stage.iterations - done)
-                self._workload.check(run.result())
+                script = trace["choice"].copy()
+                for start, count in zip(starts, wanted, strict=False):
+                    script[start : start + count] = self._rows[candidate]
+                seconds = self._trace(_scripted(self._job, script))["seconds"]
+                for stage, start, count in zip(stages, starts, wanted, strict=False):
+                    stage.record(candidate, seconds[start : start + count].sum(), count)
+        return stages
 
-    def _from_snapshots(self, trace: np.ndarray, repeats: int) -> None:
+    def _from_snapshots(self, trace: np.ndarray) -> Iterator[Stage]:
         """Stages are sampled in proportion to their work, and weighted to stand for the rest."""
         work = _work(trace)
         share = work.sum() / _SAMPLED_STAGES
@@ -105,57 +128,26 @@ class StageSweep:
             snapshot = run.snapshot()
             ahead = _like_stretches(run.advance(_LOOK_AHEAD), _LIKENESS)[0]
             hits = np.count_nonzero(stops < position + len(ahead))
-            stage = self._new_stage(ahead, weight=hits * share / _work(ahead).sum())
-            for candidate in self._turns(repeats):
-                if self._is_wanted(stage, candidate):
+            stage = Stage(ahead, hits * share / _work(ahead).sum(), self._scouts)
+            for candidate in self._turns:
+                if count := stage.wanted(candidate):
                     run.restore(snapshot)
-                    self._time(run, stage, candidate, ahead["seconds"].sum())
+                    seconds = run.advance(count, self._rows[candidate])["seconds"]
+                    stage.record(candidate, seconds.sum(), count)
+            yield stage
             # The run goes on from the winner's state, so that its answer vouches for the winner.
             run.restore(snapshot)
             position += len(run.advance(stage.iterations, self._rows[stage.seconds.argmin()]))
-            self.stages.append(stage)
             stops = stops[hits:]
         run.finish()
         self._workload.check(run.result())
 
-    def _new_stage(self, trace: np.ndarray, weight: float) -> Stage:
-        features = trace["features"][len(trace) // 2].copy()
-        repeats, tries = np.zeros((2, len(self._rows)), int)
-        return Stage(features, len(trace), weight, np.full(len(tries), math.inf), repeats, tries)
 
-    def _is_wanted(self, stage: Stage, candidate: int) -> bool:
-        best, tries = stage.seconds.min(), stage.tries[candidate]
-        if tries == 0:
-            scout = self._scouts[candidate]
-            return scout == candidate or stage.seconds[scout] <= CLEAR_LOSS * best
-        if tries == 1:
-            return stage.seconds[candidate] <= CLEAR_LOSS * best + _BEYOND_LUCK_S
-        return stage.seconds[candidate] <= _CLOSE_RACE * best
-
-    def _time(self, run: Run, stage: Stage, candidate: int, usual_s: float) -> int:
-        """Time the stage, or just its first iteration if that alone loses. Returns how many ran."""
-        rival_s = min(usual_s, stage.seconds.min())
-        seconds, done = 0.0, 0
-        if stage.iterations > 2 and not stage.repeats[candidate]:
-            seconds, done = self._advance(run, 1, candidate)
-        # One iteration is slower than the same among others, since it starts cold.
-        if seconds * stage.iterations <= 10 * CLEAR_LOSS * rival_s or seconds < 1e-5:
-            more_s, more = self._advance(run, stage.iterations - done, candidate)
-            seconds, done = seconds + more_s, done + more
-            stage.repeats[candidate] += 1
-        else:
-            seconds *= stage.iterations
-        stage.tries[candidate] += 1
-        stage.seconds[candidate] = min(stage.seconds[candidate], seconds)
-        return done
-
-    def _advance(self, run: Run, iterations: int, candidate: int) -> tuple[float, int]:
-        started = time.perf_counter()
-        trace = run.advance(iterations, self._rows[candidate])
-        elapsed, seconds = time.perf_counter() - started, float(trace["seconds"].sum())
-        if len(trace):
-            self._overheads[candidate] = min(self._overheads[candidate], elapsed - seconds)
-        return seconds, len(trace)
+def _scripted(job: Job, script: np.ndarray) -> Job:
+    """The job with a row of choices for each iteration."""
+    policy = copy.copy(job.policy)
+    policy.tables = policy.tables._replace(script=script)
+    return replace(job, policy=policy)
 
 
 def _feature(trace: np.ndarray, name: str) -> np.ndarray:

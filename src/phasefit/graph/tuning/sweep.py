@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 REAL = "real"  # The family of graphs from outside the corpus.
 _PAGERANK_ROUNDS = 4  # They are all alike.
-_SMALL_EDGES = 300_000  # Below this, repeats are cheap and noise is large.
+_SMALL_EDGES = (100_000, 1_000_000)  # Below each, repeats are cheaper and noise is larger.
 
 
 def sweep_corpus_graph(name: str, output: StrPath, **options: Any) -> None:
@@ -54,8 +54,7 @@ def sweep_graph(
     weights = graph.outgoing.weights
     skipped = {"sssp"} if weights is not None and weights.min(initial=0) < 0 else set()
     skipped |= {row["algorithm"] for row in rows}
-    if len(graph.outgoing.neighbors) < _SMALL_EDGES:
-        repeats *= 2
+    repeats *= 1 + sum(len(graph.outgoing.neighbors) < edges for edges in _SMALL_EDGES)
     for algorithm in (algorithm for algorithm in algorithms if algorithm not in skipped):
         workload = Workload(algorithm, graph, machine.device, rounds=_PAGERANK_ROUNDS)
         backend(machine.device).build(workload.program)
@@ -75,24 +74,21 @@ def _sweep(workload: Workload, repeats: int) -> Iterator[Row]:
         if pattern == "method":  # Propagation can take very long, so it runs against a rival.
             jobs = dict(reversed(jobs.items()))
         features = _named(jobs[options[0]].features)
-        times = workload.race(jobs, repeats, margin=1.4)
+        times = workload.race(jobs, repeats)
         fastest = {option: min(times[option]) for option in options if times[option]}
         winner = min(fastest, key=fastest.__getitem__)
         for option in options:
             time_s = fastest.get(option, CLEAR_LOSS * fastest[winner])
-            row = {"scope": pattern, "stage": 0, "weight": 1.0, "startup_s": 0.0, "choice": option}
+            row = {"scope": pattern, "stage": 0, "weight": 1.0, "choice": option}
             yield row | features | {"time_s": time_s, "repeats": len(times[option])}
         settled = spaces.joined(settled, winner)
     candidates = spaces.iteration_candidates(workload.program, workload.device)
-    sweep = StageSweep(workload, workload.untrained(settled), candidates)
-    sweep.run(repeats)
-    startups = sweep.startup_s
-    for number, stage in enumerate(sweep.stages):
+    sweep = StageSweep(workload, settled, candidates, repeats)
+    for number, stage in enumerate(sweep.stages()):
         row = {"scope": "iteration", "stage": number, "iterations": stage.iterations}
         row |= _named(stage.features) | {"weight": stage.weight}
-        for index, choice in enumerate(candidates):
-            timing = {"time_s": stage.seconds[index], "repeats": stage.repeats[index]}
-            yield row | timing | {"choice": choice, "startup_s": startups[index]}
+        for choice, time_s, count in zip(candidates, stage.seconds, stage.repeats, strict=True):
+            yield row | {"choice": choice, "time_s": time_s, "repeats": count}
 
 
 def _named(features: np.ndarray) -> Row:

@@ -22,6 +22,7 @@ Key = TypeVar("Key")
 
 CLEAR_LOSS = 3.0  # A candidate this many times slower than the leader cannot win by luck.
 _HICCUP_S = 0.002  # What a busy machine may add to any run.
+_FINALISTS = 1.25
 _DAMPING = 0.85
 _TRIAL_SOURCES = 3
 
@@ -90,21 +91,25 @@ class Workload:
         return elapsed
 
     def race(
-        self, jobs: Mapping[Key, Job], rounds: int, margin: float = CLEAR_LOSS
+        self, jobs: Mapping[Key, Job], rounds: int, patient: bool = True
     ) -> dict[Key, list[float]]:
         """Time whole runs in turn. A job that is stopped as a clear loser has no times.
 
-        After two runs, a job drops out if it is slower than the leader by more than `margin`.
+        A `patient` race gives such a job a second chance, and keeps the others to the end, since
+        running more often warms a job's caches. Otherwise only those near the leader go on.
         """
         times: dict[Key, list[float]] = {key: [] for key in jobs}
         best = math.inf
         for key, job in jobs.items():
-            if self._finishes_within(job, CLEAR_LOSS * best + _HICCUP_S):
+            limit_s = CLEAR_LOSS * best + _HICCUP_S
+            if self._finishes_within(job, limit_s) or (
+                patient and self._finishes_within(job, limit_s)
+            ):
                 times[key].append(self.time(job))
                 best = min(best, *times[key])
         for _ in range(rounds - 1):
             for key, taken in times.items():
-                if len(taken) == 1 or (taken and min(taken) <= margin * best):
+                if taken and (patient or len(taken) == 1 or min(taken) <= _FINALISTS * best):
                     taken.append(self.time(jobs[key]))
                     best = min(best, taken[-1])
         return times

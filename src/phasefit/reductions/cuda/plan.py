@@ -20,6 +20,8 @@ _COLUMN_BYTES = 24 << 10
 _TILE_BYTES = 16 << 10
 _REGISTER_BYTES = 192
 _PREFETCH_REGISTERS = 32
+# The driver reserves this for every thread that the card can hold: some 270,000.
+_LOCAL_BYTES = 32 << 10
 # A larger object has one copy for the whole grid.
 _BLOCK_COPY_BYTES = 512 << 10
 # A narrow partial sum takes about this many terms before it is added to a wide one.
@@ -120,6 +122,7 @@ def pitch(width: int) -> int:
 class Plan:
     def __init__(self, loop: Survey, options: Options) -> None:
         self.loop, self.options = loop, options
+        self._check_local_arrays()
         self.postponer = Postponer(loop)
         self.accumulators = {name: self._accumulator(name) for name in loop.totals}
         self._room: float = _SHARED_BYTES
@@ -174,6 +177,17 @@ class Plan:
             yield f"{self.loop.spelling.get(name, name)}: {place}"
         if not self.is_reproducible:
             yield "Atomic sums of floats come in no fixed order, so their last bits may vary."
+
+    def _check_local_arrays(self) -> None:
+        local = {node.array: node for node in self.loop.statements if isinstance(node, ir.Allocate)}
+        size = 0
+        for name, node in local.items():
+            size += (self.loop.size(name) or 0) * self._itemsize(name)
+            if size > _LOCAL_BYTES:
+                raise node.where.refuse(
+                    f"each iteration's own arrays take {size:,} bytes, too many for a GPU thread",
+                    f"Keep them under {_LOCAL_BYTES:,}, or use device='cpu'.",
+                )
 
     def _accumulator(self, name: str) -> Accumulator:
         total, ranges = self.loop.totals[name], self.loop.ranges

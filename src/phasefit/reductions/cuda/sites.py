@@ -15,6 +15,7 @@ from phasefit.translate import ir
 from phasefit.translate.ranges import Ranges
 
 _LONGEST_AXIS = 1 << 16
+_LONGEST_VARYING_AXIS = 256
 # Writing out temporaries can double an expression at every step.
 _LARGEST_EXPRESSION = 200
 # Joins a nest's name to that of something saved for it. No Python name holds it.
@@ -209,7 +210,7 @@ class Postponer:
                 opposite = ir.predicate("logical_not", condition)
                 yield from self._sites(node.orelse, objects, known, axes, (*guards, opposite))
             elif isinstance(node, ir.For) and any(_updates(n, objects) for n in ir.walk(node.body)):
-                axis, bounds = self._axis(ir.substitute(replace(node, body=()), known))
+                axis, bounds = self._axis(ir.substitute(replace(node, body=()), known), axes)
                 inside = _forgetting(known, nested)
                 yield from self._sites(
                     node.body, objects, inside, (*axes, axis), (*guards, *bounds)
@@ -226,9 +227,12 @@ class Postponer:
                     known[variable] = value
             known = _forgetting(known, nested)
 
-    def _axis(self, loop: ir.For) -> tuple[Axis, list[ir.Expr]]:
+    def _axis(self, loop: ir.For, outer: tuple[Axis, ...]) -> tuple[Axis, list[ir.Expr]]:
         low, high = self.ranges.variables[loop.counter]
-        if loop.step != 1 or high - low >= _LONGEST_AXIS or abs(low) >= _LONGEST_AXIS:
+        # An owner goes over the whole range, however little of it a row's own bounds may cover.
+        varies = ir.reads(loop) - {axis.counter for axis in outer}
+        longest = _LONGEST_VARYING_AXIS if varies else _LONGEST_AXIS
+        if loop.step != 1 or high - low >= longest or abs(low) >= _LONGEST_AXIS:
             raise _CannotWaitError
         axis = Axis(loop.counter, low, high - low + 1)
         bounds = [

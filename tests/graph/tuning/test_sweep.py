@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+
+from phasefit import graph
+from phasefit.graph import algorithms
+from phasefit.graph.algorithms.checks import WrongAnswerError
+from phasefit.graph.cpu.run import CpuRun
+from phasefit.graph.schedule import features
+from phasefit.graph.tuning import corpus, evaluation, explain, retraining, spaces, sweep, training
+from phasefit.graph.tuning.stages import Stage
+from phasefit.results import tuner
+
+QUICK = {"device": "cpu", "repeats": 1}
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweeps")
+    return tuner.SWEEP.read(
+        *retraining.sweep_corpus(folder, names=["kronecker-00", "stars-01"], **QUICK)
+    )
+
+
+def test_the_corpus_is_large_and_varied():
+    assert len(corpus.names()) == len(set(corpus.spread())) >= 200
+    small = [corpus.build(name) for name in corpus.names(max_edges=5000)]
+    assert (
+        {built.directed for built in small} == {built.weighted for built in small} == {True, False}
+    )
+    assert len(corpus.names(per_family=1)) == 10
+
+
+def test_the_table_has_the_engines_features():
+    assert set(features.FEATURES) - set(tuner.FEATURES) == {"threads", "pull"}
+
+
+@pytest.mark.parametrize("algorithm", algorithms.ALGORITHMS)
+def test_every_candidate_has_a_time_at_every_stage(recorded, algorithm):
+    rows = recorded.query("algorithm == @algorithm and scope == 'iteration'")
+    candidates = spaces.iteration_candidates(algorithms.program(algorithm), "cpu")
+    for _, stage in rows.groupby(["graph", "stage"]):
+        assert stage["choice"].tolist() == candidates
+        assert np.isfinite(stage["time_s"]).all() and stage["repeats"].max() >= 2
+
+
+def test_the_stages_of_a_search_are_its_levels(recorded):
+    rows = recorded.query("algorithm == 'bfs' and scope == 'iteration'")
+    for _, stages in rows.drop_duplicates(["graph", "stage"]).groupby("graph"):
+        assert stages["iterations"].sum() == stages["depth"].iloc[0]
+
+
+def test_a_record_trains_and_explains(recorded, tmp_path):
+    assert set(training.train(recorded).trees) == set(algorithms.ALGORITHMS)
+    scores = evaluation.evaluate(recorded)
+    assert scores["slowdown"].min() == pytest.approx(1)
+    tuner.EVALUATION.write(tmp_path / "evaluation", scores)
+    tuner.WINNERS.write(tmp_path / "winners", explain.winners(recorded))
+
+
+def test_a_clear_loser_is_dropped_with_its_group():
+    trace = np.zeros(1, [("seconds", "f8"), ("features", "f4", 1)])
+    trace["seconds"] = 1.0
+    stage = Stage(trace, 1.0, scouts=np.array([0, 0, 2, 2]))
+    stage.record(0, 1.0, 1)
+    stage.record(2, 50.0, 1)
+    assert [stage.wanted(candidate) for candidate in range(4)] == [1, 1, 0, 0]
+    assert (stage.seconds[3], stage.repeats[3]) == (50.0, 0)
+
+
+@pytest.mark.parametrize(("resumed_on", "expected"), [("stars-00", []), ("stars-01", ["bfs"])])
+def test_an_interrupted_sweep_resumes_on_the_same_graph(
+    tmp_path, monkeypatch, resumed_on, expected
+):
+    real, started = sweep._sweep, []
+
+    def interrupted_once(workload, repeats):
+        started.append(workload.program.name)
+        if len(started) == 2:
+            raise KeyboardInterrupt
+        return real(workload, repeats)
+
+    monkeypatch.setattr(sweep, "_sweep", interrupted_once)
+    output, options = tmp_path / "sweep.parquet", {"algorithms": ["bfs", "pagerank"], **QUICK}
+    with pytest.raises(KeyboardInterrupt):
+        sweep.sweep_graph(corpus.build("stars-00"), output, "g", **options)
+    assert not output.exists()
+    sweep.sweep_graph(corpus.build(resumed_on), output, "g", **options)
+    assert started[2:] == [*expected, "pagerank"]
+    assert set(tuner.SWEEP.read(output)["algorithm"]) == {"bfs", "pagerank"}
+    assert list(tmp_path.iterdir()) == [output]
+
+
+@pytest.mark.parametrize("wrong_from", [0, 30])
+def test_a_wrong_answer_stops_the_sweep(tmp_path, monkeypatch, wrong_from):
+    real, calls = CpuRun.result, iter(range(10**6))
+    monkeypatch.setattr(CpuRun, "result", lambda run: real(run) + (next(calls) >= wrong_from))
+    with pytest.raises(WrongAnswerError):
+        sweep.sweep_corpus_graph("stars-00", tmp_path / "sweep", algorithms=["bfs"], **QUICK)
+
+
+def test_negative_weights_leave_out_only_sssp(tmp_path):
+    signed = graph.Graph.from_edges([0, 1], [1, 2], [1.0, -1.0])
+    sweep.sweep_graph(signed, tmp_path / "sweep", "g", algorithms=["sssp", "pagerank"], **QUICK)
+    assert set(tuner.SWEEP.read(tmp_path / "sweep")["algorithm"]) == {"pagerank"}
+
+
+def test_a_trace_follows_the_frontier(tmp_path):
+    tree = graph.Graph.from_edges([0, 0, 1, 1, 2], [1, 2, 3, 4, 5])
+    rows = explain.trace("bfs", tree, source=0, device="cpu", schedule="direction=pull")
+    assert rows["active_vertices"].tolist() == [1, 2, 3]
+    assert set(rows["direction"]) == {"pull"}
+    tuner.TRACE.write(tmp_path / "trace", rows)
+
+
+def test_the_best_schedule_is_one_of_the_fixed_ones():
+    best = explain.best_schedule("pagerank", corpus.build("stars-00"), device="cpu")
+    schedule, _, chunk = best.partition(",chunk=")
+    assert schedule in graph.schedules("pagerank", "cpu") and chunk.isdecimal()
+
+
+@pytest.mark.cuda
+def test_a_gpu_is_swept_through_the_same_code(gpu, tmp_path):
+    path = graph.Graph.from_edges([0, 1, 2], [1, 2, 3])
+    options = {"algorithms": ["connected_components"], "repeats": 1}
+    sweep.sweep_graph(path, tmp_path / "sweep", "g", device="cuda", **options)
+    assert "fusion=block,balance=warp" in set(tuner.SWEEP.read(tmp_path / "sweep")["choice"])
