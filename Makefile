@@ -19,7 +19,6 @@ lint: install
 
 install: $(VENV)/installed
 
-# EXTRAS=cuda13 or EXTRAS=cuda12 adds CuPy.
 $(VENV)/installed: envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --requirement envs/requirements.txt

@@ -17,6 +17,15 @@ class Case:
         shape = f"{self.algorithm} {self.rows}x{self.columns}"
         return shape if self.algorithm == "pca" else f"{shape} k={self.components}"
 
+    @property
+    def kernel(self) -> str:
+        """The name of its hand-written kernels."""
+        return self.algorithm.partition("-")[0]
+
+    @property
+    def is_full(self) -> bool:
+        return self.algorithm == "em-full"
+
     def with_rows(self, rows: int) -> "Case":
         return replace(self, rows=rows)
 
@@ -33,7 +42,7 @@ class Case:
 
     def precisions(self) -> np.ndarray:
         """The identity for each component, which is also its own Cholesky factor."""
-        one = np.eye(self.columns) if self.algorithm == "em-full" else np.ones(self.columns)
+        one = np.eye(self.columns) if self.is_full else np.ones(self.columns)
         return np.stack([one] * self.components).astype(np.float32)
 
 

@@ -45,6 +45,10 @@ class Pass:
             self.loop, self.parameters = mixture.sum_components, (means, factors, offsets, means)
             self.shapes = [(count,), (count, width), factors.shape]
 
+    @functools.cached_property
+    def sequential(self) -> Callable:
+        return numba.njit(self.loop.py_func, fastmath=True)
+
     def by_loop(self, loop: Callable, points, **placement) -> list[np.ndarray]:
         sums = [np.zeros(shape) for shape in self.shapes]
         loop(points, *self.parameters, *sums, **placement)
@@ -53,20 +57,23 @@ class Pass:
     def by_hand(self, points) -> list[np.ndarray]:
         """Like the generated code, this sends the parameters up and brings the sums back."""
         gpu, kernel = device.gpu(), self._kernel
-        sizes = [math.prod(shape) for shape in self.shapes]
         parameters = [gpu.upload(each) for each in self.parameters[:3] if each is not None]
-        sums = gpu.zeros(sum(sizes) + 1, np.float64)
+        sums = gpu.zeros(sum(map(math.prod, self.shapes)) + 1, np.float64)
         blocks = gpu.resident_blocks(kernel, THREADS)
         gpu.launch(kernel, blocks, THREADS, points, len(points), *parameters, sums)
-        parts = np.split(gpu.download(sums), np.cumsum(sizes))
+        return self.split(gpu.download(sums))
+
+    def split(self, sums: np.ndarray) -> list[np.ndarray]:
+        """Hand-written kernels keep all their sums in one array, the returned scalar last."""
+        parts = np.split(sums, np.cumsum([math.prod(shape) for shape in self.shapes]))
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=False)]
 
     @functools.cached_property
     def _kernel(self):
-        case, name = self.case, self.case.algorithm.removesuffix("-full").removesuffix("-diag")
+        case, name = self.case, self.case.kernel
         constants = (
             f"constexpr int THREADS = {THREADS}, D = {case.columns}, K = {case.components};\n"
-            f"constexpr bool FULL = {int(case.algorithm == 'em-full')};\n"
+            f"constexpr bool FULL = {case.is_full:d};\n"
         )
         source = nvrtc.read_source(Path(__file__).with_name("mining_cuda") / f"{name}.cu")
         return device.gpu().compile(constants + source)[name]
@@ -113,9 +120,8 @@ def timings(case: Case, repeats: int) -> Iterator[tuple[str, int, float]]:
     """Seconds by the host's clock for whole calls, with the rows already on the card."""
     gpu, points = device.gpu(), case.points()
     one, resident = Pass(case, points), gpu.upload(points)
-    sequential = numba.njit(one.loop.py_func, fastmath=True)
     ways = {
-        "sequential": lambda: one.by_loop(sequential, points),
+        "sequential": lambda: one.by_loop(one.sequential, points),
         "phasefit": lambda: one.by_loop(one.loop, resident, device="cuda"),
         "hand-written": lambda: one.by_hand(resident),
     }

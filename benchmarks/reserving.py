@@ -115,7 +115,9 @@ def generated(seed: int = 2) -> Tasks:
         "linear": lambda size: (0.3 + size) * random.lognormal(0, 0.05),
         "quadratic": lambda size: (0.2 + size**2 / 3) * random.lognormal(0, 0.03),
         "noisy": lambda size: size**0.5 * random.lognormal(0, 0.25),
-        "two modes": lambda size: random.choice([1, 2.5], p=[0.85, 0.15]) * random.lognormal(0, 0.03),
+        "two modes": lambda size: (
+            random.choice([1, 2.5], p=[0.85, 0.15]) * random.lognormal(0, 0.03)
+        ),
         "heavy tail": lambda size: 2 * np.exp(0.04 * abs(random.standard_t(2.5))),
     }
     shapes = {

@@ -7,7 +7,7 @@ from importlib import import_module
 
 __version__ = "0.1.0"
 
-_SUBPACKAGES = ("graph", "history", "mining", "phases", "reserve")
+_SUBPACKAGES = ("graph", "history", "mining", "phases", "placement", "reserve")
 _HOMES = {
     "TranslationError": "errors",
     "phase": "markers",

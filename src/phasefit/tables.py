@@ -4,7 +4,7 @@ import json
 import platform
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -16,7 +16,7 @@ from phasefit.files import StrPath, replacing
 
 _METADATA_KEY = b"phasefit"
 
-Rows = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
+Rows: TypeAlias = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,11 @@ def stored(folder, count):
 
 def test_no_history_is_empty_frames_and_makes_no_folder(tmp_path):
     folder = tmp_path / "absent"
-    for load, column in [(history.runs, "rule"), (history.phases, "end_s"), (history.samples, "t_s")]:
+    for load, column in [
+        (history.runs, "rule"),
+        (history.phases, "end_s"),
+        (history.samples, "t_s"),
+    ]:
         assert load(folder)[column].empty
     assert not folder.exists()
 

@@ -16,12 +16,12 @@ MIB = 2**20
 
 
 def note(kind, amount):
-    with open(sys.argv[2], "a") as truth:
+    with open(sys.argv[2], "a") as truth:  # noqa: PTH123
         truth.write(f"{kind} {amount}\n")
 
 
 def kernel_says(file, key):
-    with open(f"/proc/{file}") as lines:
+    with open(f"/proc/{file}") as lines:  # noqa: PTH123
         return next(int(line.split()[1]) << 10 for line in lines if line.startswith(key))
 
 

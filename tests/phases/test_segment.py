@@ -71,7 +71,9 @@ def test_what_is_no_signal_is_refused(signal):
         segment(signal)
 
 
-@given(arrays(float, st.tuples(st.integers(0, 60), st.integers(1, 3)), elements=st.floats(-1e9, 1e9)))
+@given(
+    arrays(float, st.tuples(st.integers(0, 60), st.integers(1, 3)), elements=st.floats(-1e9, 1e9))
+)
 def test_cuts_ascend_within_the_signal(signal):
     cuts = segment(signal)
     assert not len(cuts) or (np.diff([0, *cuts, len(signal)]) > 0).all()

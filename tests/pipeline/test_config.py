@@ -30,6 +30,7 @@ def complaint(settings):
         ({"graphs": [{"name": "g", "url": "http://127.0.0.1/g"}]}, "'checksum' is a dependency"),
         ({"graphs": [GRID | {"name": "../g"}]}, "'../g' will not do"),
         ({"graphs": [GRID | {"name": "{g}"}]}, "no slash or brace"),
+        ({"graphs": [GRID | {"name": "a <b> c"}]}, "Snakemake would expand"),
     ],
 )
 def test_a_mistake_is_named(settings, message):

@@ -22,7 +22,7 @@ from tests.pipeline.checkout import SMALL, Checkout
 pytestmark = pytest.mark.xdist_group("pipeline")
 
 KARATE = nx.karate_club_graph()
-NAME = "Zoë's <b>club & $(touch pwned) 100%"
+NAME = "Zoë's <B>club & $(touch pwned) 100%"
 CENTRES = np.array([[0, 0, 0], [50, 0, 0], [0, 50, 0], [0, 0, 50]])
 POINTS = np.random.default_rng(0).normal(size=(2000, 3)) + np.tile(CENTRES, (500, 1))
 DRAWN = {"phases": 1, "provenance": 1, "report": 1}
@@ -94,7 +94,7 @@ def test_the_report_shows_figures_and_provenance_with_names_as_text(finished, do
     page = (finished.folder / "results/report.html").read_text()
     assert page.count("data:image/png") >= 4
     assert download["checksum"].removeprefix("sha256:") in page
-    assert "&lt;b&gt;club" in page and "<b>" not in page
+    assert "&lt;B&gt;club" in page and "<B>" not in page
     assert (
         r"\$(touch pwned) 100\%" in (finished.folder / "results/figures/throughput.tex").read_text()
     )

@@ -6,7 +6,17 @@ from phasefit.snakemake.options import Options
 
 def test_snakemake_keeps_its_own_arguments():
     options, rest = Options.parse(
-        "-c 2 --phasefit-skip a,b --phasefit-skip=c --phasefit-no-pack x -- --phasefit-y".split(" ")
+        [
+            "-c",
+            "2",
+            "--phasefit-skip",
+            "a,b",
+            "--phasefit-skip=c",
+            "--phasefit-no-pack",
+            "x",
+            "--",
+            "--phasefit-y",
+        ]
     )
     assert options == Options(skip=("a", "b", "c"), pack=False)
     assert rest == ["-c", "2", "x", "--", "--phasefit-y"]

@@ -89,7 +89,9 @@ SNAKEFILE = f"""
     rule facts:
         output: "out/facts"
         threads: 2
-        params: base=os.path.relpath(workflow.basedir), main=os.path.relpath(workflow.main_snakefile)
+        params:
+            base=os.path.relpath(workflow.basedir),
+            main=os.path.relpath(workflow.main_snakefile)
         shell: "echo {{params}} {{threads}} $OMP_NUM_THREADS $0 > {{output}}"
 """
 

@@ -114,7 +114,7 @@ def running_max(x):
 def reused_name(x):
     value = x * 0.5
     value = int(value)
-    return value
+    return value  # noqa: RET504
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_result_has_the_type_that_python_gives_it(function):
 
 
 def test_a_function_must_return_on_every_path():
-    def sometimes(x):
+    def sometimes(x):  # noqa: RET503
         if x > 0:
             return x
 

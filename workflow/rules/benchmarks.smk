@@ -6,7 +6,7 @@ BENCHMARKS = {
     "mining_speed": {"program": "mining", "options": ON_DEVICE},
     "reductions": {"program": "reductions", "options": {"quick": GIVEN["quick"]}},
     "reservations": {
-        "program": "reservations",
+        "program": "reserving",
         "options": {"quick": GIVEN["quick"], "traces": GIVEN.get("traces")},
         "needs": "traces",
     },

@@ -126,5 +126,5 @@ $defs:
   name:
     type: string
     maxLength: 100
-    pattern: '^[^./\\{}\s\x00-\x1f]([^/\\{}\x00-\x1f]*[^/\\{}\s\x00-\x1f])?$'
-    description: A name is part of a file's name, so it has no slash or brace, no dot first and no space at either end.
+    pattern: '^(?!.*<[a-z][a-z0-9_]*>)[^./\\{}\s\x00-\x1f]([^/\\{}\x00-\x1f]*[^/\\{}\s\x00-\x1f])?$'
+    description: A name is part of a file's name, so it has no slash or brace, no dot first, no space at either end and no <word>, which Snakemake would expand.

@@ -55,6 +55,18 @@ def _threads() -> str:
     return f"{threads}, on numba's {layer} layer"
 
 
+def _autotuner() -> str:
+    from phasefit.graph.tuning import models
+
+    try:
+        found = models.find()
+    except ValueError as error:
+        raise DeviceError(str(error)) from error
+    if found.model is None:
+        raise DeviceError(f"{found.reason}. Train one with `phasefit run retrain`.")
+    return found.reason
+
+
 def _cache() -> str:
     from phasefit.device import cache
 
@@ -107,6 +119,7 @@ _CHECKS: dict[str, Callable[[], str]] = {
     "GPU": _gpu,
     "CPU": _cpu,
     "threads": _threads,
+    "autotuner": _autotuner,
     "cache": _cache,
     "hugepages": _hugepages,
     "Slurm": _slurm,

@@ -77,9 +77,9 @@ def graph(
     import pandas as pd
 
     from phasefit import device as devices
-    from phasefit import phase
     from phasefit.graph import algorithms, read, traced
     from phasefit.graph.schedule.text import parse
+    from phasefit.progress import step
 
     chosen = algorithms.find(algorithm)
     # Whatever can be refused is refused before a long read.
@@ -87,18 +87,20 @@ def graph(
     parse(schedule or "", chosen.program, devices.resolve(device))
     _check_destinations(file, [path for path in (output, trace) if path])
 
-    with phase("load"):
+    with step("load"):
         loaded = read(file, directed, [n.strip() for n in columns.split(",")] if columns else None)
     typer.echo(f"{file}: {loaded!r}", err=True)
     if algorithm in ("bfs", "sssp") and not sources:
         arguments["source"] = int(loaded.ids[0]) if loaded.num_vertices else 0
         typer.echo(f"From vertex {arguments['source']}. Choose another with --source.", err=True)
-    with phase("run"), traced() if trace else nullcontext([]) as traces:
+    tracing: Any = traced() if trace else nullcontext([])
+    with step("run"), tracing as traces:
         result = chosen.run(loaded, **arguments, device=device, schedule=schedule)
     if verify:
         chosen.verify(loaded, result, **arguments)
         typer.echo("The answer is verified.", err=True)
-    with phase("save"):
+    # A bar would draw over a table that goes to the terminal.
+    with step("save") if output else nullcontext():
         _write(pd.DataFrame({"id": loaded.ids, chosen.column: result}), output)
         if trace:
             _write(pd.concat(traces) if traces else pd.DataFrame(), trace)

@@ -69,14 +69,14 @@ def mine(
     """
     import warnings
 
-    from phasefit import phase
     from phasefit.datasets import table
     from phasefit.errors import InputError
     from phasefit.mining import results
+    from phasefit.progress import step
 
     if output is not None:
         results.check_destination(output, file)
-    with phase("load"):
+    with step("load"):
         data = table.read(
             file,
             columns,
@@ -88,7 +88,7 @@ def mine(
     if data.skipped:
         typer.echo(f"Left out, as text or row labels: {', '.join(data.skipped)}", err=True)
     model = results.estimator(algorithm, components, covariance, max_iter, starts, seed, device)
-    with phase("fit"), warnings.catch_warnings(record=True) as raised:
+    with step("fit"), warnings.catch_warnings(record=True) as raised:
         try:
             model.fit(data.values)
         except InputError as error:
@@ -99,5 +99,5 @@ def mine(
     typer.echo(f"{rows:,} rows, {width:,} columns; {results.headline(model)}")
     typer.echo(results.summary(model, data.columns).to_string(max_rows=60, max_cols=16))
     if output is not None:
-        with phase("save"):
+        with step("save"):
             results.write_rows(output, model, data.values)

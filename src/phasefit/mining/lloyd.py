@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phasefit import progress
 from phasefit.mining.loops.kmeans import label_rows, sum_clusters
 from phasefit.mining.loops.pca import sum_squares
 from phasefit.mining.points import Points
@@ -42,6 +43,7 @@ class Lloyd:
         """Iterate until the centres' squared movements add up to no more than `tolerance`."""
         for iteration in range(1, max_iter + 1):
             sums, totals, inertia = self.sum(centers)
+            progress.report(iteration, "iterations", max_iter)
             if verbose:
                 print(f"Iteration {iteration - 1}, inertia {inertia}.")
             some_empty = not totals.all()

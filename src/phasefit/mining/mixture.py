@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from phasefit import progress
 from phasefit.errors import InputError
 from phasefit.mining.em import Estimation, Mixture, Moments
 from phasefit.mining.kmeans import KMeans
@@ -190,6 +191,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
             moments, bound = estimation.iterate(mixture)
             mixture, change = moments.mixture(), bound - bounds[-1]
             bounds.append(bound)
+            progress.report(iteration, "iterations", self.max_iter)
             if self.verbose and iteration % self.verbose_interval == 0:
                 print(f"Iteration {iteration}, log likelihood {bound:.5f}, change {change:.5f}")
             if abs(change) < self.tol:

@@ -74,7 +74,7 @@ class PCA(sklearn.decomposition.PCA):
         self._validate_params()
         points = Points.checked(self, X, reset=True, min_rows=2, comm=self.comm)
         most = min(points.total, points.width)
-        if isinstance(self.n_components, Integral) and self.n_components > most:
+        if isinstance(self.n_components, Integral) and int(self.n_components) > most:
             raise InputError(
                 f"n_components={self.n_components} must be between 0 and "
                 f"min(n_samples, n_features)={most}"

@@ -34,7 +34,9 @@ class Points:
         self.device = devices.resolve(device)
         self.count, self.width = matrix.shape
         # The type of the arithmetic, and of parameters and results.
-        self.dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
+        self.dtype: np.dtype[Any] = np.dtype(
+            np.float32 if matrix.dtype == np.float32 else np.float64
+        )
         self.comm, self.group = comm, ranks.group_of(comm)
         self.group.require_same(**{"X's width": self.width, "X's type": self.dtype})
         counts = self.group.gather(self.count)

@@ -62,7 +62,7 @@ class Draft:
             for axis, index in enumerate(access.indices)
             if _computed_from(index, self.counter)
         })  # fmt: skip
-        self.written = {ir.target(node) for node in ir.walk(self.function.body)} & set(names)
+        self.written = set(names) & {ir.target(node) for node in ir.walk(self.function.body)}
         self._sizing = self._origins(ir.Allocate)
         wanted = self._sizing | self._origins(ir.For) | self._strides()
         self.integers = [
@@ -238,10 +238,13 @@ class Analysis:
 
         def guard(block: ir.Block) -> Iterator[ir.Stmt]:
             for node in block:
-                if isinstance(node, ir.Store) and node.array == name:
-                    if (index := unwrapped(node.indices[axis])) != node.indices[axis]:
-                        natural = ir.predicate("greater_equal", index, ir.integer(0))
-                        yield ir.Check(node.where, natural, IndexError, message)
+                if (
+                    isinstance(node, ir.Store)
+                    and node.array == name
+                    and (index := unwrapped(node.indices[axis])) != node.indices[axis]
+                ):
+                    natural = ir.predicate("greater_equal", index, ir.integer(0))
+                    yield ir.Check(node.where, natural, IndexError, message)
                 yield ir.map_blocks(node, lambda inner: tuple(guard(inner)))
 
         self.function = replace(self.function, body=tuple(guard(self.function.body)))

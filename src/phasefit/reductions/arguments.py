@@ -1,6 +1,6 @@
 """What a loop may be given, and the checks that keep its arrays apart."""
 
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def _frozen_array(items: list | tuple | range) -> Any:
     return array if is_supported(array.dtype) else items
 
 
-def signature(value: Any) -> Hashable:
+def signature(value: Any) -> object:
     """Values with equal signatures have the same `kind`."""
     if isinstance(value, ARRAYS):
         return value.dtype, value.ndim
@@ -106,10 +106,10 @@ def _overlap(one: Any, other: Any) -> bool:
     if isinstance(one, DeviceArray) or isinstance(other, DeviceArray):
         return False
     if isinstance(one, np.memmap) and isinstance(other, np.memmap):
-        if one.filename and one.filename == other.filename and "c" not in (one.mode, other.mode):
+        same_file = one.filename and one.filename == other.filename
+        if same_file and "c" not in (one.mode, other.mode) and _mapping(one) is not _mapping(other):
             (low, high), (other_low, other_high) = _file_span(one), _file_span(other)
-            if _mapping(one) is not _mapping(other):
-                return max(low, other_low) < min(high, other_high)
+            return max(low, other_low) < min(high, other_high)
     return np.shares_memory(one, other)
 
 

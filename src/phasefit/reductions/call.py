@@ -105,7 +105,9 @@ class Call:
             row = self.iterations[error.row - self.rows.start]
             raise _failure(error.check, f" in iteration {row}") from None
 
-    def finish(self, totals: Mapping[str, np.ndarray], ran_elsewhere: bool = False) -> tuple[Any, ...]:
+    def finish(
+        self, totals: Mapping[str, np.ndarray], ran_elsewhere: bool = False
+    ) -> tuple[Any, ...]:
         """Merge totals into the reduction objects, and give the carried variables' new values."""
         analysis = self.analysis
         for name, (shadow, check) in analysis.shadows.items():
@@ -141,17 +143,17 @@ class Call:
 def _failure(check: ir.Check, when: str) -> Exception:
     first, *rest = check.message.split(". ", 1)
     text = ". ".join([f"{check.where.file}, line {check.where.line}: {first}{when}", *rest])
-    return _also_input_error(check.error)(text)
+    return _input_error(check.error, text)
 
 
 @functools.cache
-def _also_input_error(error: type[Exception]) -> type[Exception]:
+def _also_input_error(error: Any) -> type[Exception]:
     """What the plain function raises, as a ValueError too, like all errors about input."""
     if issubclass(InputError, error):
         return InputError
-    members = {"__reduce__": lambda self: (_revive, (error, *self.args))}
+    members = {"__reduce__": lambda self: (_input_error, (error, *self.args))}
     return type(error.__name__, (InputError, error), members)
 
 
-def _revive(error: type[Exception], *args: Any) -> Exception:
+def _input_error(error: Any, *args: Any) -> Exception:
     return _also_input_error(error)(*args)

@@ -92,9 +92,9 @@ class Scratch:
         return written
 
     def _covers(self, written: frozenset[Region], indices: tuple[Expr, ...]) -> bool:
-        if len(indices) == 1 and self.shape[0] is not None and self.shape[0] <= len(written):
-            if all((ir.integer(n),) in written for n in range(self.shape[0])):
-                return True
+        size = self.shape[0] if len(indices) == 1 else None
+        if size is not None and all((ir.integer(n),) in written for n in range(size)):
+            return True
         return any(all(map(self._holds, region, indices, self.shape)) for region in written)
 
     def _holds(self, part: Expr | range, index: Expr, size: int | None) -> bool:

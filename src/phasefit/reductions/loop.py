@@ -21,8 +21,8 @@ class Total:
 
     @classmethod
     def of(cls, op: str, stored: np.dtype) -> "Total":
-        dtype = stored if stored in (ir.BOOL, np.uint64) else ir.INT
-        dtype = ir.FLOAT if stored.kind == "f" else dtype
+        whole = stored if stored in (ir.BOOL, np.uint64) else ir.INT
+        dtype: Any = ir.FLOAT if stored.kind == "f" else whole
         if op in ("min", "max"):
             ends = (
                 (-np.inf, np.inf)

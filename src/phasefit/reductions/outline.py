@@ -166,7 +166,7 @@ class Outline(ast.NodeTransformer):
         for node in ast.walk(loop):
             if isinstance(node, ast.Return) or (isinstance(node, ast.Break) and node not in nested):
                 raise self.source.at(node).refuse(
-                    f"`{type(node).__name__.lower()}` makes later iterations depend on earlier ones",
+                    f"`{type(node).__name__.lower()}` makes iterations depend on earlier ones",
                     "Let every iteration run: skip rows with `continue`, or take a minimum of `i`.",
                 )
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from phasefit.translate import ir
-from phasefit.translate.ir import BOOL, Apply, Block, Cast, Const, Expr, Load, Store
-from phasefit.translate.ir import predicate
 from phasefit.reductions.loop import Total
+from phasefit.translate import ir
+from phasefit.translate.ir import BOOL, Apply, Block, Cast, Const, Expr, Load, Store, predicate
 
 SYMBOLS = {"add": "+", "multiply": "*", "min": "min", "max": "max"}
 SYMBOLS |= {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "^"}

@@ -1,6 +1,7 @@
 """Horizontal bars of medians, with the range over repeats."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from phasefit.report import style
 from phasefit.report.tabular import number
 
 _BAR_IN, _PANEL_IN = 0.15, 0.75
+_BESIDE: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points", "va": "center_baseline"}
 
 
 def spread(frame: pd.DataFrame, keys: Sequence[str], value: str) -> pd.DataFrame:
@@ -25,7 +27,7 @@ def height_in(*bars_by_row: float) -> float:
     return sum(_PANEL_IN + _BAR_IN * bars for bars in bars_by_row)
 
 
-def panels(figure: Figure, count: int, columns: int, **options: object) -> list[Axes]:
+def panels(figure: Figure, count: int, columns: int, **options: Any) -> list[Axes]:
     """So many axes, row by row, without the spare ones of the last row."""
     grid = list(figure.subplots(-(-count // columns), columns, squeeze=False, **options).flat)
     for spare in grid[count:]:
@@ -60,8 +62,7 @@ def draw(
         error_kw={"linewidth": 0.6},
     )
     for place, median, high in zip(places, summary[value], summary.high, strict=True):
-        beside = {"xytext": (3, 0), "textcoords": "offset points", "va": "center_baseline"}
-        axes.annotate(number(median), (high, place), fontsize=6.5, **beside)
+        axes.annotate(number(median), (high, place), fontsize=6.5, **_BESIDE)
     axes.set_yticks(range(len(labels)), [shorten(str(text)) for text in labels])
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

@@ -1,5 +1,7 @@
 """A run's memory and cores over time: what it reserved, what it used, and its phases."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -19,9 +21,9 @@ _LABEL_COLOURS = {
     "I/O-bound": style.PURPLE,
     "idle": "#bbbbbb",
 }
-_USED = {"color": style.SKY, "alpha": 0.55, "linewidth": 0}
-_RESERVED = {"color": style.VERMILION, "linestyle": "--"}
-_NEEDED = {"color": style.BLUE}
+_USED: dict[str, Any] = {"color": style.SKY, "alpha": 0.55, "linewidth": 0}
+_RESERVED: dict[str, Any] = {"color": style.VERMILION, "linestyle": "--"}
+_NEEDED: dict[str, Any] = {"color": style.BLUE}
 
 
 def largest_runs(runs: pd.DataFrame) -> pd.DataFrame:
@@ -112,13 +114,17 @@ def _draw_resource(
 def _draw_phase_strip(axes: Axes, phases: pd.DataFrame, cuts: np.ndarray) -> None:
     """A band above the axes, with each phase's name or label where it fits."""
     above = axes.get_xaxis_transform()
-    letters = 13 * axes.get_figure().bbox.width / axes.get_figure().dpi
+    letters = 13 * axes.figure.bbox.width / axes.figure.dpi
     for start, end, name, label in zip(cuts, cuts[1:], phases.name, phases.label, strict=False):
-        look = {"facecolor": _LABEL_COLOURS[label], "edgecolor": "white", "alpha": 0.75}
+        look: dict[str, Any] = {
+            "facecolor": _LABEL_COLOURS[label],
+            "edgecolor": "white",
+            "alpha": 0.75,
+        }
         axes.fill_between([start, end], 1.01, 1.13, transform=above, clip_on=False, **look)
         text = name or label.removesuffix("-bound")
         if (room := int(letters * (end - start) / cuts[-1])) >= min(len(text), 6):
-            centred = {"ha": "center", "va": "center", "fontsize": 6.5}
+            centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 6.5}
             axes.text((start + end) / 2, 1.065, _shorten(text, room), transform=above, **centred)
 
 

@@ -229,7 +229,7 @@ class Reservation:
     def _heeding(
         self, found: Estimate, declared: float | None, column: str, ran_out: bool
     ) -> Estimate:
-        """The author knows of more than input sizes, such as a parameter that makes a job larger."""
+        """The author knows more than input sizes, such as a parameter that enlarges a job."""
         if not declared or (found.value or 0) >= declared:
             return found
         if ran_out:

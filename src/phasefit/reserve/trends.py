@@ -27,7 +27,7 @@ def nearest(sizes: Array, size: float, count: int) -> NDArray[np.intp]:
     first, last = np.count_nonzero(sizes < size), np.count_nonzero(sizes <= size)
     if last - first >= count:
         return order[last - count : last]
-    start = min(max((first + last - count) // 2, 0), len(sizes) - count)
+    start = min(max(int(first + last - count) // 2, 0), len(sizes) - count)
     return order[start : start + count]
 
 

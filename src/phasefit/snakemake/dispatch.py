@@ -33,7 +33,7 @@ class Dispatcher:
         self, session: Session, cores: float, mem_mb: int | None, wake: Callable[[], None]
     ) -> None:
         self._session, self._wake = session, wake
-        stated = [mem_mb * MB] if mem_mb else []
+        stated: list[float] = [mem_mb * MB] if mem_mb else []
         if allocated := allocated_memory_bytes():
             stated.append(allocated - own_memory_bytes() * 1.2)
         self._enforced = bool(stated)

@@ -67,7 +67,7 @@ _current = threading.local()
 def run_snakemake(arguments: Sequence[str], given: Options | Tickets) -> NoReturn:
     global _given
     _given = given
-    Workflow.execute = _execute  # type: ignore[method-assign,assignment]
+    Workflow.execute = _execute
     if not isinstance(given, Options):
         cli.parse_target_jobs_cli_args = _parse_targets
     sys.argv = ["snakemake", *arguments]

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 from collections.abc import Collection, Mapping
 from importlib.metadata import distributions
-from pathlib import Path
 from typing import Any
 
 import yaml

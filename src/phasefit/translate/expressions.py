@@ -28,8 +28,12 @@ OPERATORS: dict[type, str] = {
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
     **{ast.Eq: "equal", ast.NotEq: "not_equal"},
 }
-_ALLOCATORS = {np.empty: None, np.zeros: 0, np.ones: 1, np.full: None}
-_ALLOCATORS_LIKE = {np.empty_like: np.empty, np.zeros_like: np.zeros, np.ones_like: np.ones}
+_ALLOCATORS: dict[Any, int | None] = {np.empty: None, np.zeros: 0, np.ones: 1, np.full: None}
+_ALLOCATORS_LIKE: dict[Any, Any] = {
+    np.empty_like: np.empty,
+    np.zeros_like: np.zeros,
+    np.ones_like: np.ones,
+}
 _SUBSET = "Use arithmetic on single elements, if, for, while, math functions and helper functions."
 
 
@@ -148,7 +152,7 @@ class Expressions(Arithmetic, ABC):
         attributes: list[str] = []
         root: ast.expr = node
         while isinstance(root, ast.Attribute):
-            root, attributes = root.value, [root.attr, *attributes]
+            attributes, root = [root.attr, *attributes], root.value
         value = self.variable(root) if isinstance(root, ast.Name) else self.value(root)
         if value is None:
             assert isinstance(root, ast.Name)

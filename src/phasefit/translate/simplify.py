@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +106,7 @@ class _Pass:
 
     def _fold_apply(self, node: Apply) -> Expr:
         op, args, integral = node.op, node.args, node.args[-1].dtype.kind in "iu"
-        numbers = [_number(arg) for arg in args if isinstance(arg, Const)]
+        numbers: list[Any] = [_number(arg) for arg in args if isinstance(arg, Const)]
         exact = op in _FOLDED or (integral and op in _FOLDED_INTEGERS and numbers[1:] >= [0])
         if len(numbers) == len(args) and (exact or op == "logical_not"):
             with np.errstate(all="ignore"):

@@ -122,7 +122,7 @@ def _definitions(lines: list[str], function: FunctionType) -> list[ast.FunctionD
             definition: Any = ast.FunctionDef
             node = ast.copy_location(definition("<lambda>", node.args, body, []), node)
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(part.lineno for part in node.decorator_list)])
             if first == code.co_firstlineno:
                 found.append(node)
     return found

@@ -19,7 +19,7 @@ _NUMBER_KINDS = "biuf"
 
 def read_npy(path: Path, wanted: Sequence[str] | None) -> Table:
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
+        array: np.ndarray = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, SyntaxError, TokenError, TypeError) as error:
         raise InputError(f"{path} is not a whole .npy file of numbers ({error})") from error
     if array.ndim not in (1, 2):

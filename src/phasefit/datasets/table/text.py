@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from phasefit import progress
 from phasefit.datasets.table import layout, numbers
 from phasefit.datasets.table.columns import Table, choose, numbered
 from phasefit.datasets.table.layout import Layout, Row
@@ -91,6 +92,7 @@ def _read_regular(path: Path, found: Layout, chosen: Sequence[int], mark: str) -
                 broken = (pc.any(pc.match_substring(cells, "\n")).as_py() for cells in batch)
                 if not np.isfinite(blocks[-1]).all() or any(broken):
                     return []
+                progress.report(sum(map(len, blocks)), "rows")
                 last = [cells[-1].as_py().strip() for cells in batch]
     except pa.ArrowInvalid:
         return []
@@ -105,6 +107,7 @@ def _read_rows(path: Path, found: Layout, chosen: Sequence[int], mark: str) -> l
         columns = [pa.array([row.cells[index] for row in batch]) for index in chosen]
         blocks.append(np.column_stack([numbers.parse(cells, mark) for cells in columns]))
         last = batch[-1]
+        progress.report(last.line, "lines")
         if (faults := np.argwhere(~np.isfinite(blocks[-1]))).size:
             row, index = batch[faults[0, 0]], chosen[faults[0, 1]]
             raise _bad_cell(path, row.line, found.names[index], row.cells[index], mark)

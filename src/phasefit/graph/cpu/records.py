@@ -7,7 +7,13 @@ import numpy as np
 from numba import types
 from numba.extending import models, register_model
 
-State = Lane = Seat = Rows = Queue = Buffer = Pointer = Any
+State = Any
+Lane = Any
+Seat = Any
+Rows = Any
+Queue = Any
+Buffer = Any
+Pointer = Any
 
 LINE_BYTES = 128  # Cache lines are fetched in pairs.
 
@@ -34,7 +40,7 @@ class Record:
     """Groups of fields. Each group after the first starts a cache line, against false sharing."""
 
     def __init__(self, *groups: dict[str, Any]) -> None:
-        fields: list[tuple[str, dict[str, Any]]] = []
+        fields: list[tuple[str, Any]] = []
         members: list[tuple[str, Any]] = []
         size = 0
         for group in groups:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phasefit import progress
 from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cpu import driver, frontier, selection, sweeps, team
 from phasefit.graph.cpu.balance import BALANCERS
@@ -123,6 +124,10 @@ class CpuRun:
                 _driver()(self._space.addresses["state"])
             if state.budget and not state.finished:
                 self._load_chosen()
+                if state.source_count > 1:
+                    progress.report(state.source_index, "sources", state.source_count)
+                else:
+                    progress.report(state.iteration, "iterations")
 
     def _new_workspace(self, lanes: int) -> Workspace:
         layout, program = self._job.layout, self._job.program

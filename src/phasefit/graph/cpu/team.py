@@ -33,7 +33,9 @@ _FREE, _OFFERED, _TAKEN, _ASLEEP = range(4)
 _SPINS_BEFORE_YIELD, _SPINS_BEFORE_SLEEP, _SPINS_FOR_ROLL_CALL = 1000, 30_000, 100_000
 
 # Python's own portable threads and locks, none of which needs the interpreter's lock.
-_acquire = types.ExternalFunction("PyThread_acquire_lock", types.int32(types.int64, types.int32))
+_acquire: Any = types.ExternalFunction(
+    "PyThread_acquire_lock", types.int32(types.int64, types.int32)
+)
 _release = types.ExternalFunction("PyThread_release_lock", types.void(types.int64))
 _yield_core = types.ExternalFunction("sched_yield", types.int32())
 

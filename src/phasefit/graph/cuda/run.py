@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from phasefit import progress
 from phasefit.device.arrays import DeviceArray
 from phasefit.device.base import Gpu, Launch
 from phasefit.graph.backend import TRACE_RECORD, Job
@@ -79,6 +80,7 @@ class Run:
     def finish(self) -> None:
         self._run(self._first_launch, _ITERATIONS_PER_LAUNCH)
         while self._phase != _FINISHED:
+            progress.report(self._iteration, "iterations")
             end = self._iteration + _ITERATIONS_PER_LAUNCH
             self._run(self._prepare(self._script, end, None), end)
 

@@ -37,7 +37,11 @@ def pagerank(
         raise NotImplementedError("phasefit's pagerank ignores weights, so pass weight=None")
     # One round more than is allowed tells a run that converged in its last from one that did not.
     rounds = min(max(max_iter, 0), _MOST_ROUNDS) + 1
-    limits = {"parameter": alpha, "tolerance": len(G.nodes) * tol, "max_iterations": rounds}
+    limits: dict[str, Any] = {
+        "parameter": alpha,
+        "tolerance": len(G.nodes) * tol,
+        "max_iterations": rounds,
+    }
     job = engine.plan(PROGRAM, graph, **limits)
     run = backend(job.policy.device).start(job)
     if len(run.advance(rounds)) == rounds:

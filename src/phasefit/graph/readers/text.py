@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from phasefit import progress
 from phasefit.errors import InputError
 from phasefit.graph.readers.fields import Dialect, Fields, line_error
 from phasefit.graph.readers.source import Source
@@ -66,6 +67,7 @@ class Text:
                 num_lines = Fields.count_lines(block)
                 pending.append(pool.submit(work, block, first_line, num_lines))
                 first_line, start = first_line + num_lines, ""
+                progress.report(first_line - 1, "lines")
                 done += len(block)
                 size = min(max(size, done // 512), _MAX_BLOCK_CHARACTERS)
                 if len(pending) > threads:

@@ -132,7 +132,8 @@ class Policy:
                 nodes.append((LEAF, 0.0, 0, 0, _row(self._read(tree), self.device)))
             return len(nodes) - 1
 
-        roots, undecided = [], set(PER_ITERATION)
+        roots: list[int] = []
+        undecided = set(PER_ITERATION)
         for tree in self._trees:
             if self._decides(tree) & undecided or not roots:
                 roots.append(add(tree))

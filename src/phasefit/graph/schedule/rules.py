@@ -72,9 +72,13 @@ def _stepping(program: Program) -> tuple[Tree, ...]:
         return ()
     keep = "stepping=keep"
     # Much work that peters out, with few vertices waiting, is work done more than once.
-    long = Split("window_edges", 100_000, keep, Split("active_edges", 4096, "stepping=narrow", keep))
+    long = Split(
+        "window_edges", 100_000, keep, Split("active_edges", 4096, "stepping=narrow", keep)
+    )
     # Moving the window reads every waiting vertex, which the window's own work must pay for.
-    return (Split("waiting_ratio", 0.02, long, Split("waiting_ratio", 0.25, keep, "stepping=widen")),)
+    return (
+        Split("waiting_ratio", 0.02, long, Split("waiting_ratio", 0.25, keep, "stepping=widen")),
+    )
 
 
 def _for_run(program: Program) -> Tree:

@@ -20,7 +20,7 @@ def stored(dtype: np.dtype) -> str:
 
 
 class Memory:
-    """Every input is a word of the thread's frame, named by a key such as `("stride", array, 0)`."""
+    """Every input is a word of the thread's frame, under a key such as `("stride", array, 0)`."""
 
     def __init__(self, plan: Plan, code: Code) -> None:
         self.plan, self.code, self.loop = plan, code, plan.loop
@@ -171,9 +171,8 @@ class Memory:
         while values.lanes > 1:
             if values.lanes * BYTES[values.element] <= self.plan.target.vector_bytes:
                 values = code.convert("fpext", values, element)
-            values = self.combine(
-                array, *code.split(values, values.lanes // 2), self.plan.options.fuse
-            )
+            low, high = code.split(values, values.lanes // 2)
+            values = self.combine(array, low, high, self.plan.options.fuse)
         return code.convert("fpext", values, element)
 
     def flush_partials(self, keep: bool = True) -> None:

@@ -36,9 +36,10 @@ def host() -> Target:
     """This CPU, or the one that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES describe."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = config.CPU_FEATURES
+    features = vars(config)["CPU_FEATURES"]
     features = llvm.get_host_cpu_features().flatten() if features is None else features
-    return Target(llvm.get_process_triple(), config.CPU_NAME or llvm.get_host_cpu_name(), features)
+    name = vars(config)["CPU_NAME"] or llvm.get_host_cpu_name()
+    return Target(llvm.get_process_triple(), name, features)
 
 
 def optimise(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:

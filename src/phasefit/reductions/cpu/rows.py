@@ -55,7 +55,7 @@ class Rows(Row):
     def _storage(self, name: str, element: str) -> str:
         """A small int64, such as the number of a centre, takes half the registers as an int32."""
         low, high = self.plan.ranges.variables.get(name, (-np.inf, np.inf))
-        return "i32" if element == "i64" and -(2**31) <= low and high < 2**31 else element
+        return "i32" if element == "i64" and low >= -(2**31) and high < 2**31 else element
 
     def variable(self, name: str, dtype: np.dtype) -> Value:
         if name == self.plan.loop.counter:

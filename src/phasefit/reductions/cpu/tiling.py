@@ -65,7 +65,7 @@ class Tiling:
         return None
 
     def _may_interleave(self, loop: ir.For) -> bool:
-        """Whatever iterations share must be touched in one stretch, which the copies run in turn."""
+        """What iterations share must be touched in one stretch, which the copies run in turn."""
         counter = ir.Var(ir.INT, loop.counter)
         writes = (node for node in ir.walk(loop.body) if isinstance(node, ir.Assign | ir.Store))
         for name in {str(ir.target(node)) for node in writes} - self._private(loop):

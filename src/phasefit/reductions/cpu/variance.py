@@ -1,7 +1,8 @@
 """Which values differ between the rows of a block, and where the rows' paths part."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -86,9 +87,7 @@ class Branches:
     def _block(self, block: Block) -> Block:
         result: list[ir.Stmt] = []
         for node in block:
-            node = ir.map_operands(
-                node, lambda value, at=node.where: self._eager(value, at, result)
-            )
+            node = ir.map_operands(node, partial(self._eager, where=node.where, before=result))
             result.append(ir.map_blocks(node, self._block))
         return tuple(result)
 
@@ -104,7 +103,7 @@ class Branches:
         return ir.Var(value.dtype, name)
 
 
-_LAZY = {
+_LAZY: dict[str, Callable[..., tuple[ir.Expr, ir.Expr]]] = {
     "select": lambda if_true, if_false: (if_true, if_false),
     "and": lambda other: (other, ir.Const(ir.BOOL, False)),
     "or": lambda other: (ir.Const(ir.BOOL, True), other),

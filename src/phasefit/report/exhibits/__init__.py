@@ -8,7 +8,7 @@ import pandas as pd
 from phasefit import tables
 from phasefit.files import StrPath
 from phasefit.report import style, tabular
-from phasefit.report.exhibits import pipeline, placement, speed, tuner
+from phasefit.report.exhibits import pipeline, placement, reserving, speed, tuner
 
 Exhibit = Callable[[Sequence[StrPath], Sequence[StrPath]], pd.DataFrame]
 
@@ -25,6 +25,8 @@ EXHIBITS: dict[str, Exhibit] = {
     "pieces": placement.pieces,
     "graph_speed": speed.graph_speed,
     "mining_speed": speed.mining_speed,
+    "reductions": speed.reductions,
+    "reservations": reserving.waste,
     "comparison": pipeline.comparison,
 }
 

@@ -5,6 +5,7 @@ import pandas as pd
 from phasefit.files import Paths
 from phasefit.report import bars, style
 from phasefit.results import graphs, mining
+from phasefit.results.reductions import PASSES
 
 
 def graph_speed(sources: Paths, images: Paths) -> pd.DataFrame:
@@ -43,3 +44,26 @@ def mining_speed(sources: Paths, images: Paths) -> pd.DataFrame:
         axes.axvline(1, color=style.VERMILION, linestyle="--", linewidth=0.8)
         axes.set_xlabel("times scikit-learn's speed")
     return numbers.join(times.groupby("case").median().add_suffix("_s"), on="case")
+
+
+def reductions(sources: Paths, images: Paths) -> pd.DataFrame:
+    """A panel for each case: every other variant's time over the generated code's."""
+    passes = PASSES.read(*sources)
+    ours = passes.variant == "generated"
+    generated_s = passes[ours].groupby("case").time_s.median()
+    passes["time_ratio"] = passes.time_s / passes.case.map(generated_s)
+    numbers = bars.spread(passes[~ours], ["case", "variant"], "time_ratio")
+    cases = numbers.groupby("case", sort=False)
+    columns = min(len(cases), 3)
+    rows = [cases.size().max()] * -(-len(cases) // columns)
+    with style.figure(*images, height_in=bars.height_in(*rows)) as figure:
+        panels = bars.panels(figure, len(cases), columns, sharex=True, sharey=True)
+        for axes, (case, own) in zip(panels, cases, strict=True):
+            rival = ~own.variant.str.startswith("without")
+            colours = [style.ORANGE if each else style.BLUE for each in rival]
+            bars.draw(axes, own, "variant", "time_ratio", colours=colours)
+            axes.axvline(1, color=style.VERMILION, linestyle="--", linewidth=0.8)
+            axes.set(xscale="log", xlim=(0.5, 3 * numbers.high.max()))
+            axes.set_title(case, fontsize=7.5)
+        figure.supxlabel("time / the generated code's", fontsize=8)
+    return numbers.join(generated_s.rename("generated_s"), on="case")

@@ -124,7 +124,7 @@ class Queue(Generic[Key]):
                 return senior, index
             # What `allowed` withholds from it is not ours to free by leaving a node empty.
             first_open = 1 if nodes[0].demands else 0
-        tried = set()
+        tried: set[object] = set()
         for key in islice(keys, _LOOK_AHEAD * _LOOK_AHEAD):
             forecast = self._waiting[key].forecast
             if forecast not in tried and len(tried) < _LOOK_AHEAD:

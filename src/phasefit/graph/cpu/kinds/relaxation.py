@@ -114,7 +114,7 @@ def _no_priority(value: Any) -> float:
 def kernels(program: Relaxation) -> dict[str, Compiled]:
     code = translated(program)
     active, emit, combine, value_type = code.active, code.emit, code.combine, code.VALUE
-    priority = getattr(code, "priority", _no_priority)
+    priority: Compiled = getattr(code, "priority", _no_priority)
     value_of, update = common.reader(value_type), updater(combine)
 
     @inline
