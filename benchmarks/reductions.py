@@ -33,6 +33,7 @@ SWITCHED_OFF = {
     "transposing": {"transpose": False},
     "prefetching": {"prefetch": False},
     "lane partials": {"lane_partials": False},
+    "masked sums": {"masking": False},
     "float32 partials": {"narrow_partials": False},
     "vector exp and log": {"vector_math": False},
     "fused multiply-add": {"fuse": False},

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ pytest_plugins = ["tests.emulator.plugin"]
 
 # Test processes share cores, where OpenMP threads that spin starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A shell's background job ignores interrupts, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # A model that the developer has trained must not change what the tests see.
 os.environ["PHASEFIT_MODELS"] = str(Path(__file__).with_name("no-models"))
 

@@ -85,7 +85,7 @@ INLINE ivec is_real_row(int vector, int64_t left) {
 // products[a][b] += left[a] · right[b] for b <= a, in register tiles of 4 × 4.
 INLINE void add_products(int depth, vec left[D][depth], vec right[D][depth], vec products[D][D],
                          const float *coming, int coming_floats) {
-    const int part = coming_floats / (D / 4 * (D / 4 + 1) / 2) / 16 * 16 + 16;
+    const int part = coming_floats / ((D + 3) / 4 * (D / 4 + 1) / 2 + (D < 4)) / 16 * 16 + 16;
     for (int a = 0; a + 4 <= D; a += 4)
         for (int b = 0; b <= a; b += 4, coming += part) {
             if (coming_floats) prefetch(coming, part);

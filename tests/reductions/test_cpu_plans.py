@@ -184,3 +184,28 @@ def test_a_second_process_compiles_nothing(tmp_path):
     for state in ("cold", "warm"):
         environment = os.environ | {"PHASEFIT_CACHE": str(tmp_path / "cache")}
         subprocess.run([sys.executable, script, state], env=environment, check=True)
+
+
+@reduction
+def few_groups(keys, x, sums, counts, lows):
+    for i in range(x.shape[0]):
+        if x[i, 0] > -1:
+            for j in range(x.shape[1]):
+                sums[keys[i], j] += x[i, j] * x[i, 0]
+            counts[keys[i]] += 1.0
+            lows[keys[i]] = min(lows[keys[i]], x[i, 1])
+
+
+@pytest.mark.parametrize("masking", [True, False])
+def test_rows_that_choose_among_few_targets(masking):
+    draw = np.random.default_rng(0)
+    keys, x = draw.integers(-3, 3, 20_011), draw.normal(size=(20_011, 3)).astype(np.float32)
+    sums, counts, lows = np.zeros((3, 3)), np.zeros(3), np.full(3, np.inf)
+    placement = {"device": "cpu", "options": {"simd": True, "masking": masking}}
+    plan = few_groups.explain(keys, x, sums, counts, lows, **placement)
+    assert plan.count("partials in each lane") == 3 * masking
+    few_groups(keys, x, sums, counts, lows, **placement)
+    groups = [x[(keys % 3 == group) & (x[:, 0] > -1)].astype(float) for group in range(3)]
+    assert counts.tolist() == [len(rows) for rows in groups]
+    assert lows.tolist() == [rows[:, 1].min() for rows in groups]
+    np.testing.assert_allclose(sums, [rows[:, 0] @ rows for rows in groups], atol=1e-3)

@@ -161,3 +161,11 @@ def test_real_traces_waste_less_than_the_published_policies(reference_data):
     assert waste["phasefit phased"] < 0.8 * waste["k-Segments"]
     assert waste["phasefit flat"] < 0.8 * waste["largest seen × 1.2"]
     assert (total.killed_attempts / total.jobs)[policies[2:]].max() <= 0.02
+
+
+def test_a_few_runs_whose_peak_moves_a_little_still_get_steps():
+    model = MemoryModel()
+    for start_s in (60, 66, 63):
+        model.observe(0, [0, start_s, start_s + 20, 100], [1e8, 1e9, 1e8])
+    plan = model.plan(0, 2e9)
+    assert plan.at(10) < 2e8 and plan.at(70) >= 1e9

@@ -16,6 +16,7 @@ Array = NDArray[np.float64]
 
 MOST_BINS = 2000
 _SHORTEST_PHASE = 2
+_DISTINCT = 3.0  # In units of noise.
 _FAINTEST_NOISE = 0.03  # Of a channel's range: a noiseless channel must not cut at every ripple.
 
 
@@ -48,7 +49,8 @@ def cuts_of(signal: Array, resolution: Array | float) -> NDArray[np.int64]:
     means = np.add.reduceat(signal, starts) / np.diff(starts, append=len(signal))[:, None]
     bins = np.hstack([means, np.maximum.reduceat(signal, starts)])
     cuts = _cut(bins / _noise(bins, np.tile(floor, 2)), shortest=1) * width
-    return _sharpen(signal / _noise(signal, floor), cuts, width)
+    signal /= _noise(signal, floor)
+    return _sharpen(signal, _without_slivers(signal, _sharpen(signal, cuts, width), width), width)
 
 
 def _clean(signal: ArrayLike) -> Array:
@@ -115,6 +117,17 @@ def _join_ramps(signal: Array, edges: list[int], penalty: float) -> list[int]:
             break
         del edges[int(worth.argmin()) + 1]
     return edges
+
+
+def _without_slivers(signal: Array, cuts: NDArray[np.int64], width: int) -> NDArray[np.int64]:
+    """A bin that straddles a change is like neither side, so it gets a cut at both of its ends."""
+    edges, kept = [0, *cuts.tolist(), len(signal)], np.ones(len(cuts), bool)
+    for i, (start, cut, end) in enumerate(zip(edges, edges[1:], edges[2:], strict=False)):
+        if min(cut - start, end - cut) <= 2 * width:
+            short, long = sorted((signal[start:cut], signal[cut:end]), key=len)
+            apart = np.abs(short.mean(axis=0) - long.mean(axis=0)).max()
+            kept[i] = max(apart, (short.max(axis=0) - long.max(axis=0)).max()) > _DISTINCT
+    return cuts[kept]
 
 
 def _sharpen(signal: Array, cuts: NDArray[np.int64], reach: int) -> NDArray[np.int64]:

@@ -15,6 +15,7 @@ _STEP_CAUTION = Caution(prior_excess=0.05, kill_price=24)
 _TIMING_CAUTION = Caution(prior_excess=0.14, kill_price=1.5)
 _TIMING_RISKS = (0.003, 0.01, 0.02, 0.04, 0.08)
 _LEAST_SAVING = 0.03
+_FEW_RUNS = 12
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Shape:
         if len(self.runs) < 2:
             return 0.0
         runs = self.runs / self.runs.max(axis=1, keepdims=True)
-        others = np.sort(_widened(runs, 2), axis=0)[-2]
+        # A few runs show little of how far a peak may move, and their plans allow for much.
+        others = np.sort(_widened(runs, 2 + _FEW_RUNS // len(runs)), axis=0)[-2]
         return float((runs > 1.3 * others).any(axis=1).mean())
 
 

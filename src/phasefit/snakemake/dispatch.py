@@ -154,7 +154,7 @@ class Dispatcher:
                 with self._lock:
                     now = time.monotonic()
                     for job in self._running.values():
-                        job.update(now - last)
+                        job.update(now - last, closely=self._enforced and len(self._running) > 1)
                     last = now
                     if self._enforced:
                         self._guard(list(self._running.values()))

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 
 from phasefit import memory
+from phasefit.monitor import proc
 
 # Resumes the given processes when its input ends: when told to, and when its parent is killed.
 _WAKER = 'read _; kill -CONT "$@" 2>/dev/null'
@@ -29,6 +30,19 @@ def allocated_memory_bytes() -> int | None:
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
     )
     return (per_node or per_cpu * cpus) * 2**20 or None
+
+
+class Gauge:
+    """What a job's processes gain between two of the monitor's samples, which are too far apart."""
+
+    def __init__(self, root: int) -> None:
+        self._tree = proc.Tree(root)
+        self._held: dict[object, int] = {}
+
+    def gained_bytes(self) -> int:
+        """Since the last call. A new process's size may all be shared, so it does not count."""
+        before, self._held = self._held, {p.key: p.resident for p in self._tree.read()}
+        return sum(held - before.get(key, held) for key, held in self._held.items())
 
 
 class Tree:

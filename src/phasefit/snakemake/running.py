@@ -2,14 +2,15 @@
 
 import os
 from bisect import bisect_left
+from collections import deque
 from dataclasses import replace
 
 from phasefit.monitor import Follower
 from phasefit.reserve.packing import Tracker, Usage
 from phasefit.snakemake.jobs import Task
-from phasefit.snakemake.machine import Tree
+from phasefit.snakemake.machine import Gauge, Tree
 
-# From a change in a job's memory, through its journal, to the signal that stops it.
+# How far ahead growth is projected. Stopping a job takes less, but growth may speed up.
 _REACTION_S = 0.2
 
 
@@ -23,6 +24,9 @@ class Running:
         self.is_requeued = False
         self._unseen_bytes = unseen_bytes
         self._held: list[Tree] = []
+        self._gauges: dict[int, Gauge] = {}
+        self._samples = self._unsampled_bytes = 0
+        self._recent: deque[tuple[float, float]] = deque()  # Age and memory.
 
     @property
     def is_held(self) -> bool:
@@ -32,13 +36,14 @@ class Running:
     def can_be_held(self) -> bool:
         return not self.is_requeued and bool(self._trees())
 
-    def update(self, elapsed_s: float) -> None:
-        """Catch up with the journals, `elapsed_s` after the last call."""
+    def update(self, elapsed_s: float, closely: bool) -> None:
+        """Catch up with the journals, `elapsed_s` after the last call; `closely`, beyond them."""
         started = any(follower.start_s is not None for follower in self.followers)
         for follower in self.followers:
             follower.poll()
         live = [f for f in self.followers if f.pid is not None and f.mem_bytes]
         used = sum(follower.mem_bytes[-1] for follower in live) + self._unseen_bytes
+        used += self._unsampled(live) if closely else 0
         old = self.tracker.usage
         if self.is_held:
             # It will go on growing as it did when it was stopped.
@@ -49,7 +54,7 @@ class Running:
                 age_s=age_s,
                 held_s=old.held_s,
                 mem_bytes=used,
-                heading_bytes=used + sum(_growth(f, age_s + old.held_s) for f in live),
+                heading_bytes=used + self._growth(age_s, used),
                 cores=sum(_cores(follower) for follower in live),
             )
         self.tracker.update(usage, self._so_far)
@@ -69,6 +74,22 @@ class Running:
             tree.kill()
         self.resume()
 
+    def _unsampled(self, live: list[Follower]) -> int:
+        """What the job has gained since its latest sample."""
+        self._gauges = {f.pid: self._gauges.get(f.pid) or Gauge(f.pid) for f in live if f.pid}
+        gained = sum(gauge.gained_bytes() for gauge in self._gauges.values())
+        samples = sum(len(follower.mem_bytes) for follower in live)
+        self._unsampled_bytes = (self._unsampled_bytes + gained) * (samples == self._samples)
+        self._samples = samples
+        return max(self._unsampled_bytes, 0)
+
+    def _growth(self, age_s: float, used: float) -> float:
+        """What the job has gained within the last reaction time."""
+        self._recent.append((age_s, used))
+        while len(self._recent) > 2 and self._recent[1][0] <= age_s - _REACTION_S:
+            self._recent.popleft()
+        return max(used - self._recent[0][1], 0)
+
     def _trees(self) -> list[Tree]:
         return [
             Tree(follower.pid, with_root=follower.scope == "process")
@@ -80,14 +101,6 @@ class Running:
         (follower,) = self.followers
         *starts_s, end_s = follower.edges_s
         return [*starts_s, max(end_s, self.tracker.usage.age_s)], follower.mem_bytes
-
-
-def _growth(follower: Follower, clock_s: float) -> float:
-    """What the job has gained within the last reaction time. A quiet journal means nothing."""
-    earlier = bisect_left(follower.edges_s, clock_s - _REACTION_S) - 1
-    if earlier >= len(follower.mem_bytes):
-        return 0.0
-    return max(follower.mem_bytes[-1] - (follower.mem_bytes[earlier] if earlier >= 0 else 0), 0)
 
 
 def _cores(follower: Follower) -> float:

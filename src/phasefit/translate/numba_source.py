@@ -66,6 +66,8 @@ class NumbaRenderer(Renderer):
         template = _TEMPLATES.get(node.op)
         if node.op == "floor_divide" and node.dtype == ir.INT:
             template = "(-{0} if {1} == -1 else {0} // {1})"  # numba has the lowest // -1 as 0.
+        elif node.op == "power" and node.dtype.kind != "f":
+            template = "({0} ** {1})"  # numba's np.power goes through a float.
         text = template.format(*args) if template else f"np.{node.op}({', '.join(args)})"
         return text if node.dtype in (ir.BOOL, ir.INT, ir.FLOAT) else f"{_type(node.dtype)}({text})"
 

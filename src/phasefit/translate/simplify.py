@@ -44,22 +44,26 @@ class _Pass:
         self.needed = set(function.parameters).union(*map(ir.reads, statements))
         self.stops: dict[Expr, Expr] = {}
 
-    def block(self, block: Block, copies: dict[Expr, Expr]) -> Block:
-        result: list[ir.Stmt] = []
+    def block(self, block: Block, copies: dict[Expr, Expr], before: Block = ()) -> Block:
+        """`before` are statements that have always just run when the block is reached."""
+        result = list(before)
         copies = dict(copies)
         for node in block:
-            for new in self._statement(node, copies):
+            for new in self._statement(node, copies, result):
                 if not (isinstance(new, ir.Check) and _repeats(new, result)):
                     result.append(new)
             if result and isinstance(result[-1], ir.Break | ir.Continue | ir.Return):
                 break
-        return tuple(result)
+        return tuple(result[len(before) :])
 
-    def _statement(self, node: ir.Stmt, copies: dict[Expr, Expr]) -> Iterator[ir.Stmt]:
+    def _statement(
+        self, node: ir.Stmt, copies: dict[Expr, Expr], earlier: list[ir.Stmt]
+    ) -> Iterator[ir.Stmt]:
         node = ir.map_operands(node, lambda value: self.fold(ir.substitute(value, copies)))
         if isinstance(node, ir.For) and node.step > 0 and isinstance(node.stop, ir.Extent):
             self.stops[ir.Var(ir.INT, node.counter)] = node.stop
-        node = ir.map_blocks(node, lambda inner: self.block(inner, copies))
+        before = tuple(earlier) if isinstance(node, ir.If) else ()
+        node = ir.map_blocks(node, lambda inner: self.block(inner, copies, before))
         match node:
             case ir.Assign(name=name) if name not in self.needed:
                 return

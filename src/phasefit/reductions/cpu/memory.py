@@ -1,6 +1,7 @@
 """Where arrays are, and how a block of rows reads, writes and accumulates into them."""
 
 from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -152,16 +153,17 @@ class Memory:
     def update_all(self, array: str, place: Value, values: Value, mask: Value | None) -> None:
         """Accumulate a whole block into one element."""
         code, total = self.code, self.loop.totals[array]
-        if mask:
-            values = code.select(mask, values, total.identity)
         if array in self.plan.partials:
             region = self.plan.partials[array]
             address = self.region("partials", array, place)
             partial = code.load(address, values.element, region.lanes)
-            for part in code.split(values, region.lanes):
-                partial = self.combine(array, partial, part, self.plan.options.fuse)
+            masks = code.split(mask, region.lanes) if mask else []
+            for part, part_mask in zip_longest(code.split(values, region.lanes), masks):
+                combined = self.combine(array, partial, part, self.plan.options.fuse)
+                partial = code.select(part_mask, combined, partial) if part_mask else combined
             code.store(partial, address)
         else:
+            values = code.select(mask, values, total.identity) if mask else values
             if total.op in ("min", "max"):  # From the identity, so that a NaN is passed over.
                 values = self.combine(array, constant(total.identity, values.element), values)
             self.update(array, place, self._across_lanes(array, values))

@@ -26,6 +26,7 @@ class Options:
     transpose: bool = True
     prefetch: bool = True
     lane_partials: bool = True
+    masking: bool = True
     narrow_partials: bool = True
     vector_math: bool = True
     fuse: bool = True

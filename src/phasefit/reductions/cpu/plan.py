@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _LARGEST_STAGE = 512 << 10
 # Local arrays are as many times larger as a block has rows.
 _LARGEST_LOCALS = 4 << 20
 _LONGEST_BLOCK = 128
+# A scatter is quicker to more targets than this, or to rows wide enough for vectors of their own.
+_TARGETS_PER_LANE, _WIDEST_MASKED = 1.5, 4
 
 
 class Form(NamedTuple):
@@ -125,14 +127,33 @@ class Plan:
                 yield name, region
 
     def _partials(self) -> Iterator[tuple[str, Region]]:
-        """Objects that get a vector for each element, where all rows update the same one."""
+        """Objects that get a vector for each element, where all rows update one, or one of few."""
         for name, total in self.loop.totals.items():
             dtype = FLOAT32 if name in self.narrow else total.dtype
             region = Region(dtype, self.size(name) or 0, self.register_lanes(dtype))
             found = accesses(self.vector.body, name)
-            uniform = any(not self.variance.varies(*each.indices) for each in found)
+            uniform = any(
+                not self.variance.varies(*each.indices) or self._few_targets(each, region)
+                for each in found
+            )
             if uniform and dtype != ir.BOOL and 0 < region.nbytes <= _LARGEST_PARTIALS:
                 yield name, region
+
+    def is_masked(self, node: ir.Accumulate) -> bool:
+        """Whether an update visits each possible target, with a mask of the rows that chose it."""
+        return node.array in self.partials and self._few_targets(node, self.partials[node.array])
+
+    def _few_targets(self, node: Any, region: Region) -> bool:
+        """Then that is quicker than a scatter, whose rows keep waiting for each other's stores."""
+        first, *rest = node.indices
+        targets, width = self.loop.array(node.array).shape[0], self.size(node.array, 1)
+        return (
+            self.options.masking
+            and self.variance.varies(first)
+            and not self.variance.varies(*rest)
+            and 0 < (targets or 0) <= _TARGETS_PER_LANE * region.lanes
+            and 0 < (width or 0) <= _WIDEST_MASKED
+        )
 
     def describe(self) -> Iterator[str]:
         spelling, bits = self.loop.spelling, 8 * self.target.vector_bytes
@@ -159,10 +180,13 @@ def _is_short_sum(node: ir.Accumulate, path: Path) -> bool:
     """Whether an inner loop adds one float32 product to each element, for each row.
 
     There the conversion to float64 would be most of the work, and the terms are rounded already.
+    A count of rows is exact in float32 for as long as a partial lasts.
     """
     indices = set(node.indices)
     loops = [outer for outer, _ in path if not isinstance(outer, ir.If)]
     match node.op, node.value:
+        case "add", ir.Const(ir.FLOAT, 1.0):
+            return not loops
         case "add", ir.Cast(_, ir.Apply(dtype, "multiply") | ir.Var(dtype)) if dtype == FLOAT32:
             counters = (ir.Var(ir.INT, ir.target(loop) or "") for loop in loops)
             product = isinstance(node.value.value, ir.Apply) or len(loops) > 1

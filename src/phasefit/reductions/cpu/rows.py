@@ -6,11 +6,13 @@ under an empty mask, so a scalar load is always one that some row has asked for.
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from phasefit.reductions.cpu.code import Value, constant, element_of, vector
 from phasefit.reductions.cpu.memory import Memory
+from phasefit.reductions.cpu.plan import FLOAT32
 from phasefit.reductions.cpu.row import Exits, Row
 from phasefit.reductions.cpu.tiling import constant_range
 from phasefit.reductions.independence import linear
@@ -114,10 +116,22 @@ class Rows(Row):
 
     def accumulate(self, node: ir.Accumulate) -> None:
         code, memory, term = self.code, self.memory, node.value
-        place = self.place(node)
-        if node.array in self.plan.narrow and isinstance(term, ir.Cast):
-            term = term.value
-        memory.update_all(node.array, place, code.spread(self.term(term), self.lanes), self.mask)
+        if node.array in self.plan.narrow:
+            term = term.value if isinstance(term, ir.Cast) else replace(term, dtype=FLOAT32)
+        if not self.plan.is_masked(node):
+            terms = code.spread(self.term(term), self.lanes)
+            return memory.update_all(node.array, self.place(node), terms, self.mask)
+        chosen, *rest = self.values(node.indices)
+        chosen, terms = (
+            code.convert("trunc", chosen, "i32"),
+            code.spread(self.value(term), self.lanes),
+        )
+        # Given a constant, LLVM would unroll this loop and spill its masks.
+        with code.count(0, memory.input("i64", "extent", node.array, 0)) as target:
+            mask = code.op("icmp eq", chosen, code.convert("trunc", target, "i32"))
+            place = memory.position(node.array, [target, *rest])
+            memory.update_all(node.array, place, terms, code.op("and", self.active(), mask))
+        return None
 
     def if_(self, node: ir.If) -> None:
         if not self.variance.varies(node.condition):
@@ -136,7 +150,7 @@ class Rows(Row):
     def _scatters(self, node: ir.Stmt) -> bool:
         """Whether a statement does little but accumulate, at places that differ between rows."""
         if isinstance(node, ir.Accumulate):
-            return self.variance.varies(*node.indices)
+            return self.variance.varies(*node.indices) and not self.plan.is_masked(node)
         inside = list(ir.walk(node.body)) if isinstance(node, ir.For) else []
         sites = [each for each in inside if isinstance(each, ir.Accumulate)]
         return (
