@@ -80,7 +80,7 @@ def timings(case: Case, folder: Path, repeats: int, ablate: bool) -> Iterator[di
     for variant, way in ways.items():
         check(way(points), expected, variant)
     # The two rivals differ by a few percent, which takes more repeats to see.
-    turns = [*_RIVALS * (10 * repeats), *[name for name in ways if name not in _RIVALS] * repeats]
+    turns = [*_RIVALS * 8, *(name for name in ways if name not in _RIVALS)] * repeats
     for turn, variant in enumerate(turns):
         began = time.perf_counter()
         ways[variant](points)

@@ -4,7 +4,7 @@
 
 A task's executions arrive in a seeded order, and the first three are history only. An attempt is
 killed when it uses more than its plan, and retried. Waste is all that its attempts reserved, less
-what the successful one used. Generated traces are always replayed; docs/reserving.md describes the
+what the successful one used. Generated traces are always replayed; docs/benchmarks.md describes the
 folder of real ones.
 """
 

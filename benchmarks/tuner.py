@@ -27,6 +27,7 @@ from phasefit.graph.backend import Job
 from phasefit.graph.cpu import selection
 from phasefit.graph.cpu.machine import typed
 from phasefit.graph.cpu.records import STATE
+from phasefit.graph.schedule import features
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.policy import Policy
 from phasefit.graph.schedule.rules import rules_of_thumb
@@ -96,7 +97,10 @@ def select_often(address: int, count: int) -> None:
 
 
 def selection_s(workload: Workload, job: Job) -> float:
-    """A CPU run's time in features and trees: the calls that it makes, each timed in a loop."""
+    """A CPU run's time in features and trees: the calls that it makes, each timed in a loop.
+
+    The graph's own features and whole-run choices are found once, at its first run, and left out.
+    """
     trace = workload.start(job).advance(2**31 - 1)["features"]
     work, pull = (
         trace[:, [FEATURES.index(name) for name in names]].sum(axis=1)
@@ -107,8 +111,8 @@ def selection_s(workload: Workload, job: Job) -> float:
     run.advance(len(trace) // 2)
     state = ctypes.addressof(run._state)
     compiled = min(timeit.repeat(lambda: select_often(state, 1000), number=1, repeat=3)) / 1000
-    per_run = min(timeit.repeat(lambda: job.policy.for_run(job.features), number=20, repeat=3)) / 20
-    return calls * compiled + per_run
+    of_graph = functools.partial(features.of_graph, workload.graph, numba.get_num_threads())
+    return calls * compiled + min(timeit.repeat(of_graph, number=20, repeat=3)) / 20
 
 
 def live(workload: Workload, model: Model, swept: pd.DataFrame, repeats: int) -> Iterator[dict]:

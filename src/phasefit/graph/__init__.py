@@ -20,6 +20,7 @@ __all__ = [
     "RoundTrip",
     "Rounds",
     "Search",
+    "best_schedule",
     "betweenness",
     "bfs",
     "connected_components",
@@ -35,3 +36,12 @@ __all__ = [
 def schedules(algorithm: str | Program, device: str = "auto", within: str = "") -> list[str]:
     """Every fixed schedule of an algorithm, or those that agree with the partial one `within`."""
     return _every_schedule(_algorithms.program(algorithm), _devices.resolve(device), within)
+
+
+def best_schedule(
+    algorithm: str, graph: Graph, source: int | None = None, *, device: str = "auto"
+) -> str:
+    """The fastest fixed schedule for this graph. Racing them takes a few hundred runs."""
+    from phasefit.graph.tuning import explain  # It loads pandas.
+
+    return explain.best_schedule(algorithm, graph, source, device=device)

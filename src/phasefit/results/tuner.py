@@ -15,6 +15,7 @@ FEATURES = (
     *("inactive_vertex_ratio", "inactive_edge_ratio", "inactive_degree_mean", "edge_balance"),
     *("growth", "window_edges", "waiting_ratio", "returning"),
     *("filter_time_ratio", "expand_time_ratio"),
+    *("work", "hub_share", "full_pull_gain", "short_pull_gain"),
 )
 
 # A row for each candidate at each decision. `scope` is "iteration", for a stage of like

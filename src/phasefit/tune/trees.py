@@ -72,6 +72,13 @@ def predict(tree: Tree, features: Features) -> np.ndarray:
     return np.where(low, predict(tree["below"], features), predict(tree["above"], features))
 
 
+def grafted(tree: Tree, label: str, subtree: Tree) -> Tree:
+    """The tree with `subtree` in place of every leaf that has this label."""
+    if isinstance(tree, str):
+        return subtree if tree == label else tree
+    return tree | {side: grafted(tree[side], label, subtree) for side in ("below", "above")}
+
+
 def rules(tree: Tree, indent: str = "") -> Iterator[str]:
     """The tree as lines of nested conditions."""
     if isinstance(tree, str):

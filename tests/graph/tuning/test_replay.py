@@ -17,7 +17,7 @@ def graph_rows(family, layouts=(1, 2), pull_s=10):
     shared |= {"algorithm": "bfs", "device": "cpu", "device_name": "a CPU", "threads": 2}
     shared |= {"weight": 1.0, "stage": 0}
     for stage, edges in enumerate([1, 100, 1]):
-        state = shared | {"scope": "iteration", "stage": stage, "active_edges": edges}
+        state = shared | {"scope": "iteration", "stage": stage, "full_pull_gain": edges}
         yield state | {"choice": PUSH, "time_s": edges}
         yield state | {"choice": PULL, "time_s": pull_s}
     for layout, time_s in zip(("plain", "degree"), layouts, strict=True):
@@ -33,9 +33,16 @@ def sweep():
 def test_training_learns_the_switch(sweep):
     model = training.train(sweep, leave_out=["real"])
     assert list(trees.rules(model.trees["bfs"]["direction"])) == [
-        *("if active_edges <= 10:", f"    {PUSH}", "else:", f"    {PULL}")
+        *("if full_pull_gain <= 10:", f"    {PUSH}", "else:", f"    {PULL}")
     ]
-    assert (model.trees["bfs"]["layout"], model.trained_on) == ("layout=plain", {"a": 1, "b": 1})
+    assert model.trained_on == {"a": 1, "b": 1}
+
+
+@pytest.mark.parametrize(("layouts", "chosen"), [((1.01, 1), "plain"), ((1.5, 1), "degree")])
+def test_the_usual_layout_stands_unless_another_clearly_wins(layouts, chosen):
+    sweep = pd.DataFrame([*graph_rows("a", layouts), *graph_rows("b", layouts)])
+    tree = training.train(sweep).trees["bfs"]["layout"]
+    assert set(trees.predict(tree, dict(sweep))) == {f"layout={chosen}"}
 
 
 def test_every_policy_replays_to_its_time(sweep):

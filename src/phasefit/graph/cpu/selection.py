@@ -36,6 +36,8 @@ def measure(state: State) -> None:
     per_vertex, per_edge = one / float32(state.vertices), one / float32(max(state.edges, 1))
     window_edges = float32(state.window_edges) + active_edges
     timings = float32(state.timings)
+    work, scanned = active + active_edges, inactive + float32(state.vertices) / float32(64)
+    probed = min(inactive_edges, inactive * (inactive_edges + active_edges) / (active_edges + one))
     values = (  # In the order of features.OF_ITERATION.
         float32(state.iteration),
         active,
@@ -56,6 +58,10 @@ def measure(state: State) -> None:
         float32(state.returning),
         float32(state.filter_ns) * timings / float32(state.filter_total_ns + 1),
         float32(state.expand_ns) * timings / float32(state.expand_total_ns + 1),
+        work,
+        float32(state.active_degree_max) / (active_edges + one),
+        work / (scanned + inactive_edges),
+        work / (scanned + probed),
         float32(0),
     )
     features = state.features

@@ -42,6 +42,10 @@ OF_ITERATION = (
     "returning",  # 1 on a return trip.
     "filter_time_ratio",  # The last time spent on the frontier's form, over its mean.
     "expand_time_ratio",  # The last time spent on edges, over its mean.
+    "work",  # Of a push: active vertices and edges.
+    "hub_share",  # Of the active edges, at the largest vertex. One thread has them all.
+    "full_pull_gain",  # `work` over that of a pull that reads every inactive edge.
+    "short_pull_gain",  # The same if a row ends at its first active neighbour, placed at random.
     "pull",  # 1 once an earlier tree has chosen to pull in this iteration.
 )
 FEATURES = OF_GRAPH + OF_ITERATION

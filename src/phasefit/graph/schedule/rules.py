@@ -11,7 +11,7 @@ from phasefit.graph.schedule.policy import Split, Tree
 def rules_of_thumb(program: Program, device: str) -> tuple[Tree, ...]:
     """One tree per concern, direction first."""
     mapping = _on_cpu(program) if device == "cpu" else _on_gpu(program)
-    return (_direction(program), *mapping, *_stepping(program), _for_run(program))
+    return (_direction(program), *mapping, *_stepping(program), for_run(program))
 
 
 def _direction(program: Program) -> Tree:
@@ -81,7 +81,8 @@ def _stepping(program: Program) -> tuple[Tree, ...]:
     )
 
 
-def _for_run(program: Program) -> Tree:
+def for_run(program: Program) -> Tree:
+    """The method or the layout."""
     if program.spreads_labels:
         return Split("degree_mean", 6, "method=link", "method=sample")
     # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.

@@ -65,10 +65,7 @@ def trace(
 def best_schedule(
     algorithm: str, graph: Graph, source: int | None = None, *, device: str = "auto"
 ) -> str:
-    """The fastest fixed schedule for this graph, found by racing all of them.
-
-    It takes as long as a few hundred runs. The result goes to `schedule=`.
-    """
+    """Races every fixed schedule, and then the winner's numbers."""
     workload = Workload(algorithm, graph, device, source)
     winner = fastest_fixed(workload)
 

@@ -1,23 +1,40 @@
 """Training: a tree for each pattern, in which a state counts by what a wrong choice costs there."""
 
 from collections.abc import Collection
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
 from phasefit.errors import InputError
-from phasefit.graph.schedule.features import OF_GRAPH
-from phasefit.graph.schedule.patterns import PER_ITERATION
+from phasefit.graph import algorithms
+from phasefit.graph.schedule.patterns import PER_ITERATION, PER_RUN
+from phasefit.graph.schedule.policy import Tree
+from phasefit.graph.schedule.rules import for_run
 from phasefit.graph.tuning.models import Model
 from phasefit.graph.tuning.recordings import ITERATION, Decision, Recording, machine_of, recordings
 from phasefit.graph.tuning.spaces import LEADING
 from phasefit.tune import trees
 
 # A leaf must save this much of one run's time, summed over all the runs, or it is likely noise.
-MIN_SAVING = 0.3
-MAX_DEPTH = 6
-# These depend on earlier choices, and would have every iteration read the clock.
-_UNUSED_FEATURES = ("filter_time_ratio", "expand_time_ratio")
+# A whole run gives one state where its iterations give many, so its trees need more evidence.
+_MIN_SAVING, _MIN_SAVING_BY_RUN = 0.25, 1.5
+_MAX_DEPTH = 7
+_WORST_LOSS = 4.0  # In runs. A rare disaster must not decide a whole tree.
+_WORTH_LEAVING_THE_RULES = 0.02
+_BY_THE_RULES = "the rules of thumb"
+
+# What each pattern's tree may read. Given all the features, trees learn to recognise the corpus's
+# families by their degrees, and do worse on a family that they have not seen.
+_READS = {
+    "direction": "full_pull_gain short_pull_gain growth returning",
+    "fusion": "pull work inactive_vertices vertices hub_share returning",
+    "frontier": "pull active_vertices active_vertex_ratio inactive_vertex_ratio vertices returning",
+    "balance": "pull work hub_share degree_skew active_degree_mean",
+    "duplicates": "work active_degree_mean degree_mean",
+    "writes": "work active_degree_mean",
+    **dict.fromkeys(("layout", "method", "stepping"), "edges degree_mean degree_skew"),
+}
 
 
 def train(sweep: pd.DataFrame, leave_out: Collection[str] = ()) -> Model:
@@ -36,30 +53,52 @@ def train(sweep: pd.DataFrame, leave_out: Collection[str] = ()) -> Model:
 def fit(recording: Recording) -> dict[str, trees.Tree]:
     """One algorithm's trees. Each learns from the states as the leading trees before it decide."""
     decision = recording[ITERATION]
-    features = {k: v for k, v in decision.features.items() if k not in _UNUSED_FEATURES}
-    allowed, fitted = decision.everything, {}
+    features, allowed, fitted = dict(decision.features), decision.everything, {}
     for pattern in iteration_patterns(decision):
-        seconds = decision.best_by_label(allowed, pattern)
-        fitted[pattern] = _fit(decision, features, seconds, decision.labels(pattern))
+        losses = _losses(decision, decision.best_by_label(allowed, pattern))
+        fitted[pattern] = _fit(pattern, features, losses, decision.labels(pattern), _MIN_SAVING)
         if pattern in LEADING:
             chosen = trees.predict(fitted[pattern], features)
             allowed = decision.narrowed(allowed, pattern, chosen)
             features.setdefault("pull", chosen == "direction=pull")
-    for pattern, decision in recording.items():
-        if pattern != ITERATION:
-            features = {k: v for k, v in decision.features.items() if k in OF_GRAPH}
-            fitted[pattern] = _fit(decision, features, decision.seconds, decision.options)
-    return fitted
+    return fitted | {
+        pattern: _fit_by_run(pattern, whole)
+        for pattern, whole in recording.items()
+        if pattern != ITERATION
+    }
 
 
 def iteration_patterns(decision: Decision) -> list[str]:
     return [pattern for pattern in PER_ITERATION if decision.labels(pattern)]
 
 
-def _fit(
-    decision: Decision, features: trees.Features, seconds: np.ndarray, labels: list[str]
-) -> trees.Tree:
-    # Each run counts alike, and by its logarithm, as it does in a geometric mean.
+def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
+    """A layout's gain is small beside the noise, so the rules of thumb stand unless it is clear."""
+    losses, labels = _losses(decision, decision.seconds), decision.options
+    losses += losses**2  # Nothing later in the run makes up for such a choice.
+    if pattern not in PER_RUN:
+        return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
+    rules = _stored(for_run(algorithms.program(decision.states["algorithm"].iloc[0])))
+    usual = pd.Index(labels).get_indexer(trees.predict(rules, decision.features))
+    losses = np.column_stack(
+        [losses[np.arange(len(usual)), usual], losses + _WORTH_LEAVING_THE_RULES]
+    )
+    tree = _fit(pattern, decision.features, losses, [_BY_THE_RULES, *labels], _MIN_SAVING_BY_RUN)
+    return trees.grafted(tree, _BY_THE_RULES, rules)
+
+
+def _losses(decision: Decision, seconds: np.ndarray) -> np.ndarray:
+    """As a share of the graph's best run, so that each graph counts alike."""
     lost = seconds - seconds.min(axis=1, keepdims=True)
-    costs = np.log1p(lost / decision.best_run_s[:, None])
-    return trees.fit(features, costs, labels, max_depth=MAX_DEPTH, min_saving=MIN_SAVING)
+    return np.minimum(lost / decision.best_run_s[:, None], _WORST_LOSS)
+
+
+def _fit(
+    pattern: str, features: trees.Features, losses: np.ndarray, labels: list[str], least: float
+) -> trees.Tree:
+    read = {name: features[name] for name in _READS[pattern].split() if name in features}
+    return trees.fit(read, losses, labels, max_depth=_MAX_DEPTH, min_saving=least)
+
+
+def _stored(tree: Tree) -> trees.Tree:
+    return tree if isinstance(tree, str) else asdict(tree)

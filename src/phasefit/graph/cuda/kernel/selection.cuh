@@ -44,6 +44,13 @@ DEVICE void describe_iteration(const Job& job) {
   feature(Feature::RETURNING) = state.returning;
   feature(Feature::FILTER_TIME_RATIO) = against_mean(state.filter);
   feature(Feature::EXPAND_TIME_RATIO) = against_mean(state.expand);
+  const float work = active + active_edges, scanned = inactive + job.vertices / 64.0f;
+  const float probed =
+      fminf(inactive_edges, inactive * ratio(inactive_edges + active_edges, active_edges + 1));
+  feature(Feature::WORK) = work;
+  feature(Feature::HUB_SHARE) = ratio(state.active.max_degree, active_edges + 1);
+  feature(Feature::FULL_PULL_GAIN) = ratio(work, scanned + inactive_edges);
+  feature(Feature::SHORT_PULL_GAIN) = ratio(work, scanned + probed);
   feature(Feature::PULL) = 0;
 }
 
