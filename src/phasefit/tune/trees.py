@@ -23,11 +23,13 @@ def fit(
     *,
     max_depth: int = 6,
     min_saving: float = 0.0,
+    min_share: float = 0.0,
 ) -> Tree:
     """A tree that picks cheap labels, where `costs[row, label]` is what a label costs in a row.
 
     A row counts by how much a wrong label would cost in it. A split stays only where it saves more
-    than `min_saving` for each leaf that it adds. Earlier labels win ties.
+    than `min_saving` for each leaf that it adds, and a leaf holds at least `min_share` of all that
+    the rows count. Earlier labels win ties.
     """
     from sklearn.tree import DecisionTreeClassifier
 
@@ -38,7 +40,9 @@ def fit(
         return labels[0]
     names = list(features)
     values = np.column_stack([features[name] for name in names]).astype(np.float32)
-    classifier = DecisionTreeClassifier(criterion="entropy", max_depth=max_depth, random_state=0)
+    classifier = DecisionTreeClassifier(
+        criterion="entropy", max_depth=max_depth, min_weight_fraction_leaf=min_share, random_state=0
+    )
     grown = classifier.fit(values[rows], classes, sample_weight=savings[rows, classes]).tree_
 
     def prune(node: int, here: np.ndarray) -> tuple[Tree, float]:

@@ -1,10 +1,12 @@
 """Training and evaluation on a made-up sweep, in which the right answers are known."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from phasefit.errors import InputError
 from phasefit.graph.tuning import evaluation, explain, training
+from phasefit.graph.tuning.recordings import Decision
 from phasefit.results import tuner
 from phasefit.tune import trees
 
@@ -82,3 +84,10 @@ def test_winners_give_each_choices_share_and_cost(sweep):
 def test_an_unfit_sweep_is_refused(sweep, spoil, message):
     with pytest.raises(InputError, match=message):
         training.train(spoil(sweep))
+
+
+def test_a_choice_that_cannot_be_made_costs_what_its_stand_in_does():
+    options = [f"{PUSH},frontier=sorted", f"{PULL},frontier=queue", f"{PULL},frontier=bitmap"]
+    decision = Decision(pd.DataFrame({"graph": ["a"]}), options, np.array([[9.0, 5.0, 1.0]]))
+    pulling = decision.narrowed(decision.everything, "direction", PULL)
+    assert decision.best_by_label(pulling, "frontier").tolist() == [[5, 5, 1]]

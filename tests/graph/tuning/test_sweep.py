@@ -4,6 +4,7 @@ import pytest
 from phasefit import graph
 from phasefit.graph import algorithms
 from phasefit.graph.algorithms.checks import WrongAnswerError
+from phasefit.graph.backend import TRACE_RECORD
 from phasefit.graph.cpu.run import CpuRun
 from phasefit.graph.schedule import features
 from phasefit.graph.tuning import corpus, evaluation, explain, retraining, spaces, sweep, training
@@ -124,3 +125,15 @@ def test_a_gpu_is_swept_through_the_same_code(gpu, tmp_path):
     options = {"algorithms": ["connected_components"], "repeats": 1}
     sweep.sweep_graph(path, tmp_path / "sweep", "g", device="cuda", **options)
     assert "fusion=block,balance=warp" in set(tuner.SWEEP.read(tmp_path / "sweep")["choice"])
+
+
+def test_a_slow_first_iteration_does_not_condemn_a_candidate():
+    trace = np.zeros(1000, TRACE_RECORD)
+    trace["seconds"] = 1e-6
+    stage = Stage(trace, 1.0, scouts=np.arange(3))
+    for candidate, each_s in ((1, 0.5e-6), (2, 50e-6)):
+        for _ in range(3):
+            count = stage.wanted(candidate)
+            stage.record(candidate, 30e-6 + count * each_s, count)
+    assert stage.repeats.tolist() == [0, 1, 0]
+    assert stage.seconds[1:] == pytest.approx([530e-6, 0.05], rel=0.1)

@@ -47,10 +47,18 @@ class Decision:
         return [label for label in dict.fromkeys(self.choices(pattern)) if label]
 
     def narrowed(self, allowed: np.ndarray, pattern: str, wishes: np.ndarray | str) -> np.ndarray:
-        """Of each state's allowed options, those that agree with its wish, if any do."""
+        """Of each state's allowed options, those that agree with its wish.
+
+        A wish that none allows gives way to the first choice, as it does in a run.
+        """
         choices = self.choices(pattern)
-        agree = allowed & ((choices == np.reshape(wishes, (-1, 1))) | (choices == ""))
-        return np.where(agree.any(axis=1, keepdims=True), agree, allowed)
+
+        def agreeing(wished: np.ndarray | str) -> np.ndarray:
+            return allowed & ((choices == np.reshape(wished, (-1, 1))) | (choices == ""))
+
+        agree = agreeing(wishes)
+        first = agreeing(choices[allowed.argmax(axis=1)])
+        return np.where(agree.any(axis=1, keepdims=True), agree, first)
 
     def best_by_label(self, allowed: np.ndarray, pattern: str) -> np.ndarray:
         """The best time within each of the pattern's `labels`, as a (states, labels) array."""

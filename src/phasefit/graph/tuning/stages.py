@@ -39,6 +39,7 @@ class Stage:
         self._usual_s, self._scouts = trace["seconds"].sum(), scouts
         self._fastest_s = np.full(len(scouts), math.inf)
         self._probed_s = np.full(len(scouts), math.inf)
+        self._probe_lengths = np.zeros(len(scouts), int)
 
     @property
     def seconds(self) -> np.ndarray:
@@ -47,13 +48,17 @@ class Stage:
         return np.where(np.isfinite(known), known, known[self._scouts])
 
     def wanted(self, candidate: int) -> int:
-        """How many of the stage's iterations the candidate should run now: all, one or none."""
+        """How many of the stage's iterations the candidate should run now: all, a probe or none."""
         best = min(self._fastest_s.min(), self._usual_s)
         scout, repeats = self._scouts[candidate], self.repeats[candidate]
         if not repeats and candidate == scout and self.iterations > 2:
             if math.isinf(self._probed_s[candidate]):
                 return 1
             hopeful = self._probed_s[candidate] <= CLEAR_LOSS * best + _BEYOND_LUCK_S or not scout
+            # A first iteration finds its caches cold, so a loss stands only after a longer probe.
+            affordable = int(self.iterations * best / self._probed_s[candidate])
+            if not hopeful and affordable > 2 * self._probe_lengths[candidate]:
+                return affordable
         elif not repeats:
             limit = CLEAR_LOSS * best + _NEGLIGIBLE_S
             hopeful = candidate == scout or self._fastest_s[scout] <= limit
@@ -68,6 +73,7 @@ class Stage:
             self.repeats[candidate] += 1
         elif iterations:
             self._probed_s[candidate] = seconds * self.iterations / iterations
+            self._probe_lengths[candidate] = iterations
 
 
 class StageSweep:

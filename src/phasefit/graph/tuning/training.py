@@ -18,8 +18,9 @@ from phasefit.tune import trees
 
 # A leaf must save this much of one run's time, summed over all the runs, or it is likely noise.
 # A whole run gives one state where its iterations give many, so its trees need more evidence.
-_MIN_SAVING, _MIN_SAVING_BY_RUN = 0.25, 1.5
+_MIN_SAVING, _MIN_SAVING_BY_RUN = 0.2, 5.0
 _MAX_DEPTH = 7
+_MIN_SHARE = 0.03
 _WORST_LOSS = 4.0  # In runs. A rare disaster must not decide a whole tree.
 _WORTH_LEAVING_THE_RULES = 0.02
 _BY_THE_RULES = "the rules of thumb"
@@ -77,6 +78,7 @@ def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
     losses, labels = _losses(decision, decision.seconds), decision.options
     losses += losses**2  # Nothing later in the run makes up for such a choice.
     if pattern not in PER_RUN:
+        losses[:, 1:] += _WORTH_LEAVING_THE_RULES  # The first candidate is the default.
         return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
     rules = _stored(for_run(algorithms.program(decision.states["algorithm"].iloc[0])))
     usual = pd.Index(labels).get_indexer(trees.predict(rules, decision.features))
@@ -97,7 +99,9 @@ def _fit(
     pattern: str, features: trees.Features, losses: np.ndarray, labels: list[str], least: float
 ) -> trees.Tree:
     read = {name: features[name] for name in _READS[pattern].split() if name in features}
-    return trees.fit(read, losses, labels, max_depth=_MAX_DEPTH, min_saving=least)
+    return trees.fit(
+        read, losses, labels, max_depth=_MAX_DEPTH, min_saving=least, min_share=_MIN_SHARE
+    )
 
 
 def _stored(tree: Tree) -> trees.Tree:
