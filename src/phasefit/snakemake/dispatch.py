@@ -16,8 +16,8 @@ from phasefit.snakemake.session import Session
 from phasefit.snakemake.sizing import Sizing
 
 _TICK_S, _SLOWEST_TICK_S = 0.025, 0.25
-# Watching may take this share of a core, however many jobs there are.
-_DUTY = 0.05
+# Watching may take this share of a core, however many jobs there are, and more near the budget.
+_DUTY, _DUTY_NEAR_THE_BUDGET, _NEAR = 0.05, 0.25, 0.7
 _LOOK_FOR_ROOM_EVERY_S = 0.1
 
 
@@ -148,6 +148,7 @@ class Dispatcher:
 
     def _watch(self) -> None:
         last = looked = time.monotonic()
+        usual_cost_s = 0.0
         try:
             while not self._closed.wait(self._pause_s):
                 began = time.thread_time()
@@ -161,10 +162,13 @@ class Dispatcher:
                     if self._running and now - looked >= _LOOK_FOR_ROOM_EVERY_S:
                         looked = now
                         self._wake_if_there_is_room()
+                    used = sum(job.tracker.usage.mem_bytes for job in self._running.values())
+                # Averaged, or the new plan for a job that strays would blind the watch just then.
+                usual_cost_s += (time.thread_time() - began - usual_cost_s) / 10
+                near = self._enforced and used > _NEAR * self._budget.mem_bytes
+                afforded_s = usual_cost_s / (_DUTY_NEAR_THE_BUDGET if near else _DUTY)
                 tick_s = _TICK_S if self._enforced else _LOOK_FOR_ROOM_EVERY_S
-                self._pause_s = max(
-                    tick_s, min((time.thread_time() - began) / _DUTY, _SLOWEST_TICK_S)
-                )
+                self._pause_s = max(tick_s, min(afforded_s, _SLOWEST_TICK_S))
         finally:
             with self._lock:
                 for job in self._running.values():

@@ -25,7 +25,7 @@ class Running:
         self._unseen_bytes = unseen_bytes
         self._held: list[Tree] = []
         self._gauges: dict[int, Gauge] = {}
-        self._samples = self._unsampled_bytes = 0
+        self._samples = self._level = self._top = self._sampled_level = 0
         self._recent: deque[tuple[float, float]] = deque()  # Age and memory.
 
     @property
@@ -77,11 +77,12 @@ class Running:
     def _unsampled(self, live: list[Follower]) -> int:
         """What the job has gained since its latest sample."""
         self._gauges = {f.pid: self._gauges.get(f.pid) or Gauge(f.pid) for f in live if f.pid}
-        gained = sum(gauge.gained_bytes() for gauge in self._gauges.values())
-        samples = sum(len(follower.mem_bytes) for follower in live)
-        self._unsampled_bytes = (self._unsampled_bytes + gained) * (samples == self._samples)
-        self._samples = samples
-        return max(self._unsampled_bytes, 0)
+        self._level += sum(gauge.gained_bytes() for gauge in self._gauges.values())
+        self._top = max(self._top, self._level)
+        if (samples := sum(len(follower.mem_bytes) for follower in live)) != self._samples:
+            # A sample is the peak of its stretch.
+            self._samples, self._sampled_level, self._top = samples, self._top, self._level
+        return max(self._level - self._sampled_level, 0)
 
     def _growth(self, age_s: float, used: float) -> float:
         """What the job has gained within the last reaction time."""

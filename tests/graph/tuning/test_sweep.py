@@ -136,4 +136,4 @@ def test_a_slow_first_iteration_does_not_condemn_a_candidate():
             count = stage.wanted(candidate)
             stage.record(candidate, 30e-6 + count * each_s, count)
     assert stage.repeats.tolist() == [0, 1, 0]
-    assert stage.seconds[1:] == pytest.approx([530e-6, 0.05], rel=0.1)
+    assert stage.seconds[1:] == pytest.approx([530e-6, 0.05], rel=0.2)

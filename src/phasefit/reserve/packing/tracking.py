@@ -1,15 +1,19 @@
 """Follows one running job, and replans its memory when what it does gives a reason to."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
 from phasefit.reserve.fits import Reservation
 from phasefit.reserve.packing.forecast import Forecast, Usage
+from phasefit.reserve.plans import Plan
 
 # A new plan takes milliseconds: it is made when memory has moved, or the job has aged, by this.
 _MOVED, _AGED = 1.25, 1.1
 _SOONEST_S = 0.1
+# Beyond its forecast a job may grow in jumps, so for a while after one it is owed another.
+_GROWN, _GROWING_S = 1.02, 1.0
 # Held back for longer than this share of its age, a job no longer lines up with its history.
 _HELD_SHARE = 0.1
 
@@ -27,17 +31,25 @@ class Tracker:
         self._reservation, self._extra_bytes = reservation, extra_bytes
         self._planned_at = Usage()
         self._has_strayed = False
+        self._expected_peak, self._growing_until_s = forecast.memory.peak, 0.0
 
     def update(self, usage: Usage, so_far: Callable[[], tuple[ArrayLike, ArrayLike]]) -> None:
         """`so_far` gives the job's memory series, as `MemoryModel.plan` takes it."""
         self.usage = usage
+        if usage.mem_bytes > max(_GROWN * self.peak_bytes, self._expected_peak):
+            self._growing_until_s = usage.age_s + _GROWING_S
         self.peak_bytes = max(self.peak_bytes, usage.mem_bytes)
         self.demand = self.forecast.ahead(usage)
-        if self._reservation is None or not self.peak_bytes or not self._is_due():
-            return
-        self._planned_at = usage
-        forecast = self.forecast.following(self._reservation.replan(*so_far()), self._extra_bytes)
-        demand = forecast.ahead(usage)
+        if self._reservation is not None and self.peak_bytes and self._is_due():
+            self._replan(self._reservation.replan(*so_far()))
+        if usage.age_s < self._growing_until_s:
+            memory = self.demand.memory.at_least(_MOVED * self.peak_bytes, _GROWING_S)
+            self.demand = replace(self.demand, memory=memory)
+
+    def _replan(self, plan: Plan) -> None:
+        self._planned_at = self.usage
+        forecast = self.forecast.following(plan, self._extra_bytes)
+        demand = forecast.ahead(self.usage)
         # While a job keeps to its plan, another one is of use only if it frees memory.
         if self._has_strayed or demand.memory.area() < self.demand.memory.area():
             self.forecast, self.demand = forecast, demand
