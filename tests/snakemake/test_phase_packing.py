@@ -20,7 +20,7 @@ SNAKEFILE = """
         shell: "echo {threads} > {output}; ./hold $(cat steps)"
 """
 BUDGET = ["--scheduler", "greedy", "--forceall", "--resources", "mem_mb=330"]
-RAMP = " ".join(f"{megabytes}:0.25" for megabytes in range(20, 221, 20))
+RAMP = " ".join(f"{megabytes}:0.25" for megabytes in range(20, 201, 10))
 
 
 def trained(folder, steps, *options):
