@@ -1,9 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 import sklearn.cluster
 import sklearn.decomposition
 import sklearn.mixture
 
+from benchmarks.mining_cases import CASES
+from benchmarks.mining_kernels import Pass
+from phasefit.device import nvrtc
 from phasefit.errors import InputError
 from phasefit.mining import PCA, GaussianMixture, KMeans
 from phasefit.mining.sweep import KMeansKernel
@@ -68,3 +73,15 @@ def test_nan_is_named_with_its_place(gpu):
 def test_a_sweep_checks_the_kernel(gpu):
     kernel = KMeansKernel(blobs(3000, np.float32), 10, "cuda")
     assert kernel.is_right({name: values[0] for name, values in kernel.space.items()})
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_the_ptx_loads_and_combines_as_meant(gpu, case):
+    points = case.with_rows(100_000).points()
+    one = Pass(case, points)
+    source = one.loop.source(points, *one.parameters, *map(np.zeros, one.shapes), target="cuda")
+    ptx = nvrtc.compile_ptx(source, "sm_90")
+    assert "ld.global.nc.f32" in ptx and "ld.global.f32" not in ptx, "rows take the read-only path"
+    assert "fma.rn.f32" in ptx and "fma.rn.f64" not in ptx, "only the sums are widened"
+    assert "shfl.sync.bfly" in ptx and "add.f64" in ptx
+    assert not re.search(r"\b(atom|red)\.\S*add|\b(div|rem)\.[su]64", ptx)

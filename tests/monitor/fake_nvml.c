@@ -2,6 +2,7 @@
  *
  * Card 0 is granted to another job, card 1 is whole, and card 2 is split by MIG with one slice.
  * The file named by FAKE_GPU_PROCESSES has a line "DEVICE PID BYTES" for each process.
+ * A client of the Multi-Process Service has its card's number negated.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -47,4 +48,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t device, unsigned *count, Pr
         if (on == device && (*count)++ < room) processes[*count - 1] = process;
     fclose(list);
     return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(intptr_t device, unsigned *count, Process *processes) {
+    return nvmlDeviceGetComputeRunningProcesses_v3(-device, count, processes);
 }

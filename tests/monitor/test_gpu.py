@@ -51,11 +51,21 @@ def test_a_broken_driver_leaves_the_rest_measured(driver, tmp_path):
     [
         ("1 1 999", "", "(0, 0.0)"),
         ("3 {pid} 500", "", "(500, None)"),
+        ("-1 {pid} 300", "", "(300, 0.8)"),
+        ("-1 {pid} 300 1 {pid} 300", "", "(300, 0.8)"),
         (f"1 {{pid}} {NOT_AVAILABLE}", "", "(0, 0.8)"),
         ("1 9999999 700", "gpus._in_container = True", "(0, 0.0)"),
         ("1 9999999 700", "gpus._in_container = True; held = open('nvidiactl', 'w')", "(700, 0.8)"),
     ],
-    ids=["another's", "MIG slice", "size unknown", "container, no GPU job", "container"],
+    ids=[
+        "another's",
+        "MIG slice",
+        "MPS",
+        "listed twice",
+        "no size",
+        "container, idle",
+        "container",
+    ],
 )
 def test_readings(listed, setup, reading, driver, tmp_path):
     script = f"""

@@ -51,13 +51,15 @@ class Gpus:
         return slices
 
     def _users(self, device: object) -> dict[int, int]:
-        try:
-            running = self._nvml.nvmlDeviceGetComputeRunningProcesses(device)
-        except self._nvml.NVMLError:
-            return {}
+        """Clients of the Multi-Process Service have a list of their own, and may be on both."""
         held: dict[int, int] = {}
-        for process in running:
-            held[process.pid] = held.get(process.pid, 0) + (process.usedGpuMemory or 0)
+        for listing in (
+            self._nvml.nvmlDeviceGetComputeRunningProcesses,
+            self._nvml.nvmlDeviceGetMPSComputeRunningProcesses,
+        ):
+            with suppress(self._nvml.NVMLError):
+                for process in listing(device):
+                    held[process.pid] = max(held.get(process.pid, 0), process.usedGpuMemory or 0)
         return held
 
 
