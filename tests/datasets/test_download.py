@@ -8,7 +8,7 @@ import pytest
 from phasefit.datasets.download import fetch, file_name
 from phasefit.errors import InputError
 
-BODY = gzip.compress(b"1 2\n" * 1000)
+BODY = gzip.compress(b"1 2\n" * 1000, mtime=0)
 CHECKSUM = "sha256:" + hashlib.sha256(BODY).hexdigest()
 
 
