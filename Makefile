@@ -21,7 +21,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --requirement envs/requirements.txt
+	$(VENV)/bin/python -m pip install --quiet --no-compile --requirement envs/requirements.txt
 	$(VENV)/bin/python -m pip install --quiet --no-deps --editable .
 	touch $@
 

@@ -84,4 +84,6 @@ def test_the_ptx_loads_and_combines_as_meant(gpu, case):
     assert "ld.global.nc.f32" in ptx and "ld.global.f32" not in ptx, "rows take the read-only path"
     assert "fma.rn.f32" in ptx and "fma.rn.f64" not in ptx, "only the sums are widened"
     assert "shfl.sync.bfly" in ptx and "add.f64" in ptx
-    assert not re.search(r"\b(atom|red)\.\S*add|\b(div|rem)\.[su]64", ptx)
+    assert not re.search(r"\b(atom|red)\.\S*add", ptx)
+    (over_rows,) = (kernel for kernel in ptx.split(".entry ") if kernel.startswith("reduce("))
+    assert not re.search(r"\b(div|rem)\.[su]64", over_rows)

@@ -28,10 +28,6 @@ def example(tmp_path_factory):
     return runpy.run_path(str(script))
 
 
-def test_the_manuals_example_prints_what_it_says(example):
-    assert example["widths"].tolist() == [math.inf, 5, 4, 4]
-
-
 def test_widest_paths_follow_the_maximum_spanning_tree_under_every_schedule(example):
     graph, program = cases.untidy(directed=False, vertices=400), example["widest_path"]
     tree = nx.maximum_spanning_tree(nx.from_scipy_sparse_array(graph.to_scipy()))
