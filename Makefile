@@ -21,8 +21,9 @@ install: $(VENV)/installed
 
 $(VENV)/installed: envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --no-compile --requirement envs/requirements.txt
+	$(VENV)/bin/python -m pip install --quiet --requirement envs/requirements.txt
 	$(VENV)/bin/python -m pip install --quiet --no-deps --editable .
+	$(VENV)/bin/python -m compileall -q src
 	touch $@
 
 # Installs nothing, since GPU hosts are often offline: PYTHON must have CuPy already.
