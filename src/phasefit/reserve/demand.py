@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Demand:
     @cached_property
     def recent(self) -> tuple[Array, Array]:
         """Sizes and amounts of the runs since the rule's behaviour last changed."""
-        sizes, amounts = np.array(self._runs, float).T
+        sizes, amounts = np.fromiter(chain.from_iterable(self._runs), float).reshape(-1, 2).T
         first = since_last_change(sizes, amounts)
         return sizes[first:], amounts[first:]
 

@@ -5,6 +5,7 @@ import numpy as np
 from phasefit.reserve.plans import Array
 
 _MOST_STEPS = 12
+_MOST_LEEWAY = 1.25
 
 
 def spread(outline: Array, shortest_s: float, longest_s: float) -> tuple[Array, Array]:
@@ -13,8 +14,8 @@ def spread(outline: Array, shortest_s: float, longest_s: float) -> tuple[Array, 
     opens, closes = steps * shortest_s / len(outline), (steps + 1) * longest_s / len(outline)
     closes[-1] = np.inf
     starts = np.unique(np.append(opens, closes[:-1]))
-    possible = (opens <= starts[:, None]) & (starts[:, None] < closes)
-    levels = (possible * outline).max(axis=1)
+    possible = np.array([closes.searchsorted(starts, "right"), opens.searchsorted(starts, "right")])
+    levels = np.maximum.reduceat(np.append(outline, 0), possible.T.ravel())[::2]
     changes = np.append(True, levels[1:] != levels[:-1])
     return starts[changes], levels[changes]
 
@@ -23,13 +24,17 @@ def leeway(outline: Array, runs: Array) -> tuple[Array, Array]:
     """For each run, by what factors it could have been quicker, and slower, within `outline`."""
     count = len(outline)
     steps = np.arange(count)
-    too_low = runs[:, :, None] > outline
-    before, after = too_low & (steps < steps[:, None]), too_low & (steps > steps[:, None])
-    opens = np.where(before.any(axis=2), count - before[:, :, ::-1].argmax(axis=2), 1e-9)
-    closes = np.where(after.any(axis=2), after.argmax(axis=2), np.inf)
-    quicker = (np.maximum(steps, 1) / opens).min(axis=1)
-    slower = (closes / (steps + 1)).min(axis=1)
-    return np.clip(quicker, 1, 1.25), np.clip(slower, 1, 1.25)
+    distances = np.arange(1, int(count * (_MOST_LEEWAY - 1)) + 2)[:, None]
+    padded = np.append(outline, np.inf)  # Beyond either end, there is room for anything.
+
+    def room(direction: int) -> Array:
+        """By how many steps each value can move before it meets a lower one."""
+        lowest = np.minimum.accumulate(padded[np.clip(steps + direction * distances, -1, count)])
+        return (runs <= lowest[:, None]).sum(axis=0, dtype=np.int16)
+
+    quicker = (np.maximum(steps, 1) / np.maximum(steps - room(-1), 1e-9)).min(axis=1)
+    slower = 1 + (room(1) / (steps + 1)).min(axis=1)
+    return np.clip(quicker, 1, _MOST_LEEWAY), np.clip(slower, 1, _MOST_LEEWAY)
 
 
 def area(starts: Array, levels: Array, until_s: float) -> float:
@@ -38,16 +43,21 @@ def area(starts: Array, levels: Array, until_s: float) -> float:
 
 def simplify(starts: Array, levels: Array, until_s: float) -> tuple[Array, Array]:
     """Join neighbouring steps at the higher level, those first that add the least area."""
-    spans = np.diff(starts, append=max(until_s, starts[-1]) + until_s / 4)
-    negligible = 0.002 * (spans @ levels)
-    while len(levels) > 1:
-        rise = np.diff(levels)
-        added = np.where(rise > 0, rise * spans[:-1], -rise * spans[1:])
-        join = int(added.argmin())
-        if len(levels) <= _MOST_STEPS and added[join] > negligible:
-            break
-        kept = np.arange(len(levels)) != join + 1
-        level, span = levels[join : join + 2].max(), spans[join : join + 2].sum()
-        starts, levels, spans = starts[kept], levels[kept], spans[kept]
-        levels[join], spans[join] = level, span
-    return starts, levels
+    lengths = np.diff(starts, append=max(until_s, starts[-1]) + until_s / 4)
+    negligible = 0.002 * (lengths @ levels)
+    # Lists, since there are many joins and each touches only its neighbours.
+    begins, heights, spans = starts.tolist(), levels.tolist(), lengths.tolist()
+
+    def cost(step: int) -> float:
+        rise = heights[step + 1] - heights[step]
+        return rise * spans[step] if rise > 0 else -rise * spans[step + 1]
+
+    added = [cost(step) for step in range(len(heights) - 1)]
+    while added and (len(heights) > _MOST_STEPS or min(added) <= negligible):
+        join = added.index(min(added))
+        del begins[join + 1], added[join]
+        heights[join] = max(heights[join], heights.pop(join + 1))
+        spans[join] += spans.pop(join + 1)
+        for step in range(max(join - 1, 0), min(join + 1, len(added))):
+            added[step] = cost(step)
+    return np.array(begins), np.array(heights)

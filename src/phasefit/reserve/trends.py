@@ -45,19 +45,21 @@ def line(sizes: Array, values: Array, size: float) -> Trend | None:
         return None
     x = ((sizes - size) / span)[:, None]  # So that the intercept is the answer.
     least = values.min(axis=0) / 2
-    fitted = np.broadcast_to(values.mean(axis=0), values.shape)
+    summed = np.ones(len(sizes)).dot  # Several times quicker than sum(axis=0) at these sizes.
+    fitted, halves = summed(values) / len(sizes), values / 2
     for _ in range(3):
-        weights = np.maximum(fitted, values / 2) ** -2
-        total = weights.sum(axis=0)
+        weights = 1 / np.square(np.maximum(fitted, halves))
+        total = summed(weights)
         weights /= total
-        mean_x, mean_y = (weights * x).sum(axis=0), (weights * values).sum(axis=0)
+        mean_x, mean_y = summed(weights * x), summed(weights * values)
         offsets = x - mean_x
-        spread = (weights * offsets**2).sum(axis=0)
-        slope = np.maximum((weights * offsets * values).sum(axis=0) / spread, 0)
+        levers = weights * offsets
+        spread = summed(levers * offsets)
+        slope = np.maximum(summed(levers * values) / spread, 0)
         fitted = np.maximum(mean_y + slope * offsets, least)
     expected = np.maximum(mean_y - slope * mean_x, least)
     # A run pulls the line towards itself, and the line is less sure far from the runs.
-    pull = np.minimum(weights * (1 + offsets**2 / spread), 0.95)
+    pull = np.minimum(weights + levers * offsets / spread, 0.95)
     doubt = np.minimum((1 + mean_x**2 / spread) / (expected**2 * total), 8)
     return Trend(np.log(expected), np.log(values / fitted) * np.sqrt((1 + doubt) / (1 - pull)))
 
