@@ -104,6 +104,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="three short jobs")
     parser.add_argument("--case", choices=CASES, action="append")
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--job-s", type=float, help="each job's seconds; by default 5 and 3")
     parser.add_argument(
         "--start", type=float, default=0.5, help="where the peak lies: 0 is first, 1 is last"
     )
@@ -114,8 +115,7 @@ def main() -> None:
             print(f"memory is left out: {reason}")
             continue
         case, jobs, job_s = CASES[name]
-        if options.quick:
-            jobs, job_s = 3, 1.2
+        jobs, job_s = (3, 1.2) if options.quick else (jobs, options.job_s or job_s)
         with tempfile.TemporaryDirectory() as folder:
             for row in case(Path(folder), jobs, job_s, options.start, options.repeats):
                 rows.append({"case": name, "jobs": jobs, **row})

@@ -9,9 +9,9 @@ tuner:
   graphs: [road-grid]
 
 graphs:
-  - name: kronecker-17
+  - name: kronecker-16
     generator: kronecker
-    parameters: { scale: 17 }
+    parameters: { scale: 16 }
     algorithms: [bfs, sssp, pagerank, connected_components, betweenness]
   - name: road-grid
     generator: grid

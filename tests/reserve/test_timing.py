@@ -35,4 +35,12 @@ def test_a_simplified_plan_is_short_and_never_lower(outline):
     fewer, higher = timing.simplify(starts, levels, 10.0)
     assert 1 < len(fewer) <= 12
     assert (higher[np.searchsorted(fewer, starts, "right") - 1] >= levels).all()
-    assert timing.area(fewer, higher, 10) < 1.1 * timing.area(starts, levels, 10)
+    assert higher @ np.diff(fewer, append=10) < 1.1 * 10 * outline.mean()
+
+
+def test_areas_are_those_of_the_spreads(outline):
+    shortest, longest = np.array([10.0, 8.0, 1.0]), np.array([10.0, 16.0, 90.0])
+    spreads = [timing.spread(outline, *pair) for pair in zip(shortest, longest, strict=True)]
+    expected = [levels @ np.diff(starts.clip(max=10), append=10) for starts, levels in spreads]
+    assert timing.areas(outline, shortest, longest, 10) == pytest.approx(expected)
+    assert expected[0] == pytest.approx(10 * outline.mean())

@@ -52,15 +52,14 @@ def bound(sizes: Array, values: Array, size: float, caution: Caution) -> Bound:
 
 
 def _level_or_line(sizes: Array, values: Array, size: float, caution: Caution) -> Bound:
-    fits = []
-    for trend in filter(None, (trends.level(values), trends.line(sizes, values, size))):
-        scenarios = trend.centre + trend.misses
-        tail = Tail.of(scenarios, caution.prior_excess)
-        fits.append((tail.cheapest(caution.kill_price), tail.top, scenarios))
-    sloped = fits[-1][0] < fits[0][0]
-    amount, shown, scenarios = (
-        np.exp(np.where(sloped, line, level)) for level, line in zip(fits[0], fits[-1], strict=True)
-    )
+    found = filter(None, (trends.level(values), trends.line(sizes, values, size)))
+    both = np.concatenate([trend.centre + trend.misses for trend in found], axis=1)
+    tail = Tail.of(both, caution.prior_excess)
+    amounts, level = tail.cheapest(caution.kill_price), np.arange(values.shape[1])
+    line = level + len(amounts) - len(level)  # The level again, where there is no line.
+    sloped = amounts[line] < amounts[level]
+    chosen = np.where(sloped, line, level)
+    amount, shown, scenarios = (np.exp(logs[..., chosen]) for logs in (amounts, tail.top, both))
     return Bound(amount, shown, scenarios, len(sizes), bool(sloped[amount.argmax()]))
 
 

@@ -13,7 +13,7 @@ from phasefit.reserve.tails import Caution, Tail
 _STEP_CAUTION = Caution(prior_excess=0.05, kill_price=24)
 # A mistimed step kills early and at a low level, and the retry knows where.
 _TIMING_CAUTION = Caution(prior_excess=0.14, kill_price=1.5)
-_TIMING_RISKS = (0.003, 0.01, 0.02, 0.04, 0.08)
+_TIMING_RISKS = np.array([0.003, 0.01, 0.02, 0.04, 0.08])
 _LEAST_SAVING = 0.03
 _FEW_RUNS = 12
 
@@ -49,15 +49,14 @@ class Shape:
         early = Tail.of(-misses - np.log(quicker)[:, None], prior)
         late = Tail.of(misses - np.log(slower)[:, None], prior)
         whole = self.outline.max() * self.expected_s
-        best, least = None, whole * (1 - _LEAST_SAVING - 2 * self._surprises())
-        for risk in _TIMING_RISKS:
-            shortest_s = self.expected_s / float(np.exp(np.clip(early.at_risk(risk)[0], 0, 20)))
-            longest_s = self.expected_s * float(np.exp(np.clip(late.at_risk(risk)[0], 0, 20)))
-            cost = timing.area(*timing.spread(self.outline, shortest_s, longest_s), self.expected_s)
-            cost += risk * _TIMING_CAUTION.kill_price * whole
-            if cost < least:
-                best, least = (shortest_s, longest_s), cost
-        return best
+        shortest_s = self.expected_s / np.exp(early.at_risk(_TIMING_RISKS).clip(0, 20))
+        longest_s = self.expected_s * np.exp(late.at_risk(_TIMING_RISKS).clip(0, 20))
+        costs = _TIMING_RISKS * _TIMING_CAUTION.kill_price * whole
+        costs += timing.areas(self.outline, shortest_s, longest_s, self.expected_s)
+        best = costs.argmin()
+        if costs[best] >= whole * (1 - _LEAST_SAVING - 2 * self._surprises()):
+            return None
+        return float(shortest_s[best]), float(longest_s[best])
 
     def lengths_given(self, edges_s: Array, used: Array) -> tuple[float, float] | None:
         """The range of run times under which the usual outline looks like what a job has used."""

@@ -49,7 +49,7 @@ class Tail:
         scale = excess + _PRIOR_RUNS * prior_excess / count
         return cls(largest[0], (length + 1) / (count + 1), scale, length + _PRIOR_RUNS, largest[-1])
 
-    def at_risk(self, risk: float) -> Array:
+    def at_risk(self, risk: Array | float) -> Array:
         """The value that is exceeded with the chance `risk`."""
         return self.start + self.scale * ((self.share / risk) ** (1 / self.shape) - 1)
 
@@ -62,7 +62,7 @@ class Tail:
 
         level = where_density_is(1 / kill_price)
         for _ in range(2):  # Each further bit of margin is a share of a larger amount.
-            dearer = np.exp(np.clip(level - self.top, 0, 3))
+            dearer = np.exp(np.minimum(np.maximum(level - self.top, 0), 3))
             level = (level + where_density_is(dearer / kill_price)) / 2
-        safe = np.clip(self.at_risk(_MOST_RISK), self.top + LEAST_MARGIN, self.top + _MOST_MARGIN)
-        return np.maximum(level, safe)
+        safe = np.minimum(self.at_risk(_MOST_RISK), self.top + _MOST_MARGIN)
+        return np.maximum(level, np.maximum(safe, self.top + LEAST_MARGIN))

@@ -10,14 +10,32 @@ _MOST_LEEWAY = 1.25
 
 def spread(outline: Array, shortest_s: float, longest_s: float) -> tuple[Array, Array]:
     """Starts and levels that cover `outline` for every run time between the two."""
-    steps = np.arange(len(outline))
-    opens, closes = steps * shortest_s / len(outline), (steps + 1) * longest_s / len(outline)
-    closes[-1] = np.inf
-    starts = np.unique(np.append(opens, closes[:-1]))
-    possible = np.array([closes.searchsorted(starts, "right"), opens.searchsorted(starts, "right")])
-    levels = np.maximum.reduceat(np.append(outline, 0), possible.T.ravel())[::2]
+    (starts,), (levels,) = _spreads(outline, np.array([shortest_s]), np.array([longest_s]))
+    lasting = np.append(starts[1:] > starts[:-1], True)
+    starts, levels = starts[lasting], levels[lasting]
     changes = np.append(True, levels[1:] != levels[:-1])
     return starts[changes], levels[changes]
+
+
+def areas(outline: Array, shortest_s: Array, longest_s: Array, until_s: float) -> Array:
+    """What the spread for each pair of run times reserves up to `until_s`."""
+    return area(*_spreads(outline, shortest_s, longest_s), until_s)
+
+
+def area(starts: Array, levels: Array, until_s: float) -> Array:
+    return (levels * np.diff(np.minimum(starts, until_s), append=until_s)).sum(axis=-1)
+
+
+def _spreads(outline: Array, shortest_s: Array, longest_s: Array) -> tuple[Array, Array]:
+    """A row for each pair: the moments at which a step may begin or must end, and the levels."""
+    count = len(outline)
+    steps = np.arange(count)
+    moments = np.hstack([steps * shortest_s[:, None], steps[1:] * longest_s[:, None]]) / count
+    order = moments.argsort(axis=1, kind="stable")
+    opening = order < count
+    possible = np.stack([(~opening).cumsum(axis=1), opening.cumsum(axis=1)], axis=2)
+    levels = np.maximum.reduceat(np.append(outline, 0), possible.ravel())[::2]
+    return np.sort(moments, axis=1), levels.reshape(moments.shape)
 
 
 def leeway(outline: Array, runs: Array) -> tuple[Array, Array]:
@@ -35,10 +53,6 @@ def leeway(outline: Array, runs: Array) -> tuple[Array, Array]:
     quicker = (np.maximum(steps, 1) / np.maximum(steps - room(-1), 1e-9)).min(axis=1)
     slower = 1 + (room(1) / (steps + 1)).min(axis=1)
     return np.clip(quicker, 1, _MOST_LEEWAY), np.clip(slower, 1, _MOST_LEEWAY)
-
-
-def area(starts: Array, levels: Array, until_s: float) -> float:
-    return float(levels @ np.diff(np.minimum(starts, until_s), append=until_s))
 
 
 def simplify(starts: Array, levels: Array, until_s: float) -> tuple[Array, Array]:
