@@ -61,8 +61,7 @@ class Fields:
 
     def ids(self, fields: np.ndarray, last: int | None = None) -> np.ndarray:
         """Fields as vertex ids, from 1 to `last` where that is given."""
-        values = self._values[fields]
-        is_text = self._is_text[fields]
+        values, is_text = self._gather(fields)
         if is_text.any():  # NumPy and pandas write whole numbers as 1.0 or 1e+00.
             problem = "a vertex id must be a whole number below 2^63"
             reals = self._convert(fields[is_text], problem, point_may_group=not is_text.all())
@@ -75,8 +74,8 @@ class Fields:
         return values
 
     def weights(self, fields: np.ndarray) -> np.ndarray:
-        values = self._values[fields].astype(np.float64)
-        is_text = self._is_text[fields]
+        whole, is_text = self._gather(fields)
+        values = whole.astype(np.float64)
         if is_text.any():
             # Where semicolons separate, "1.250" beside "980" is as likely a thousand as not.
             may_group = self._separator == ";" and not is_text.all()
@@ -102,6 +101,11 @@ class Fields:
         if found := _SPREADSHEET_ERROR.search(self._block):
             line = self.first_line + self._block.count(b"\n", 0, found.start())
             raise line_error(line, found[0].decode(), "a cell holds a spreadsheet's error")
+
+    def _gather(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Their values, and which of them are text. Most blocks have none."""
+        is_text = self._is_text.take(fields) if self._is_text.any() else np.zeros(len(fields), bool)
+        return self._values.take(fields), is_text
 
     def _spans(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         packed = self._values[fields]

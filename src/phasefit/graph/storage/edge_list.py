@@ -57,15 +57,14 @@ class EdgeList:
         if not len(self):
             return np.empty(0, np.int64)
         ends = (self.sources, self.targets)
-        low, high = min(int(end.min()) for end in ends), max(int(end.max()) for end in ends)
+        low, high = int(min(in_parallel(np.min, ends))), int(max(in_parallel(np.max, ends)))
         if not self._worth_a_table(low, high):
             import pandas as pd
 
             return np.union1d(pd.unique(self.sources), pd.unique(self.targets)).astype(np.int64)
-        seen = np.zeros(high - low + 1, bool)
-        for end in ends:
-            _mark(end, low, seen)
-        return np.flatnonzero(seen) + low
+        seen = np.zeros((2, high - low + 1), bool)
+        in_parallel(lambda side: _mark(ends[side], low, seen[side]), range(2))
+        return np.flatnonzero(seen[0] | seen[1]) + low
 
     def _worth_a_table(self, low: int, high: int, num_ids: int = 0) -> bool:
         """Whether an array indexed by id is small beside the edges. If not, ids are hashed."""
@@ -140,8 +139,8 @@ def _look_up(ends: np.ndarray, first: int, table: np.ndarray) -> int:
 
 @jit(nogil=True)
 def _mark(ids: np.ndarray, low: int, seen: np.ndarray) -> None:
-    for vertex in ids:
-        seen[np.uint64(vertex - low)] = True
+    for edge in range(len(ids)):
+        seen[np.uint64(ids[edge] - low)] = True
 
 
 @jit(nogil=True)
