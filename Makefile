@@ -7,8 +7,9 @@ ACTIVE := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 run: install
 	$(ACTIVE) snakemake --cores all $(ARGS)
 
+# One process more than there are cores, since many tests wait for Slurm or for a job.
 test: install
-	$(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+	$(ACTIVE) pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 8 --dist loadgroup $(ARGS)
 
 lint: install
 	$(ACTIVE) ruff check
@@ -19,11 +20,12 @@ lint: install
 
 install: $(VENV)/installed
 
+# Bytecode is compiled on all cores. As in pip, a file that does not compile is no error.
 $(VENV)/installed: envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --requirement envs/requirements.txt
+	$(VENV)/bin/python -m pip install --quiet --no-compile --requirement envs/requirements.txt
 	$(VENV)/bin/python -m pip install --quiet --no-deps --editable .
-	$(VENV)/bin/python -m compileall -q src
+	$(VENV)/bin/python -m compileall -qq -j0 $(VENV)/lib src || true
 	touch $@
 
 # Installs nothing, since GPU hosts are often offline: PYTHON must have CuPy already.
