@@ -7,9 +7,8 @@ ACTIVE := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 run: install
 	$(ACTIVE) snakemake --cores all $(ARGS)
 
-# One process more than there are cores, since many tests wait for Slurm or for a job.
 test: install
-	$(ACTIVE) pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 8 --dist loadgroup $(ARGS)
+	$(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
 lint: install
 	$(ACTIVE) ruff check

@@ -31,7 +31,7 @@ def trained(folder, steps, *options):
 
 
 def test_jobs_share_memory_by_phase_once_they_have_a_history(tmp_path):
-    workflow = Workflow.of(tmp_path, SNAKEFILE, {"steps": "10:2 200:0.6 10:0.4"})
+    workflow = Workflow.of(tmp_path, SNAKEFILE, {"steps": "200:0.5 10:2.5"})
     workflow.run("--cores", 8, *BUDGET)
     assert workflow.take_ledger() == (200, 1)
 
