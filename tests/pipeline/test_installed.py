@@ -32,7 +32,7 @@ def test_the_installed_package_does_the_main_job(tmp_path):
     work.mkdir()
     printed = succeed(
         sys.executable, site / "bin/phasefit", "run", "--configfile", SMALL,
-        folder=work, PYTHONPATH=str(site),
+        "--config", "tables=[]", folder=work, PYTHONPATH=str(site),
     )  # fmt: skip
     assert not printed
     assert pd.read_parquet(work / ANSWER).filter(like="hops").max(axis=None) > 1
