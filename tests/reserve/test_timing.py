@@ -35,7 +35,7 @@ def test_a_simplified_plan_is_short_and_never_lower(outline):
     fewer, higher = timing.simplify(starts, levels, 10.0)
     assert 1 < len(fewer) <= 12
     assert (higher[np.searchsorted(fewer, starts, "right") - 1] >= levels).all()
-    assert higher @ np.diff(fewer, append=10) < 1.1 * 10 * outline.mean()
+    assert timing.area(fewer, higher, 10) < 1.1 * 10 * outline.mean()
 
 
 def test_areas_are_those_of_the_spreads(outline):

@@ -45,7 +45,7 @@ def line(sizes: Array, values: Array, size: float) -> Trend | None:
         return None
     x = ((sizes - size) / span)[:, None]  # So that the intercept is the answer.
     least = values.min(axis=0) / 2
-    summed = np.ones(len(sizes)).dot  # Several times quicker than sum(axis=0) at these sizes.
+    summed = np.ones(len(sizes)).dot  # Less overhead than sum(axis=0), which counts here.
     fitted, halves = summed(values) / len(sizes), values / 2
     for _ in range(3):
         weights = 1 / np.square(np.maximum(fitted, halves))

@@ -57,7 +57,7 @@ class EdgeList:
         if not len(self):
             return np.empty(0, np.int64)
         ends = (self.sources, self.targets)
-        low, high = int(min(in_parallel(np.min, ends))), int(max(in_parallel(np.max, ends)))
+        low, high = min(int(end.min()) for end in ends), max(int(end.max()) for end in ends)
         if not self._worth_a_table(low, high):
             import pandas as pd
 
