@@ -17,7 +17,7 @@ from phasefit import graph as graphs
 from phasefit.datasets import networks, spatial
 from phasefit.graph import Graph, cpu, engine, layouts
 from phasefit.graph.algorithms import ALGORITHMS
-from phasefit.graph.cpu import rivalry
+from phasefit.graph.cpu import serial_trials
 from phasefit.graph.cpu.records import STATE
 from phasefit.graph.schedule.policy import Policy, Split
 from tests.graph.engine import cases
@@ -263,5 +263,5 @@ def test_one_thread_takes_over_small_frontiers_only_where_it_is_clearly_faster(s
     state, serial = STATE.struct(), []
     for _ in range(3000):
         serial.append(state.goes_serial)
-        rivalry.record.py_func(state, 2000 * (serial_ns if state.goes_serial else 10), 2000)
+        serial_trials.record.py_func(state, 2000 * (serial_ns if state.goes_serial else 10), 2000)
     assert np.mean(serial) > 0.9 if wins else 0 < np.mean(serial) < 0.2

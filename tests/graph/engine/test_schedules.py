@@ -21,7 +21,7 @@ from tests.graph.engine import cases
 
 @pytest.fixture(params=[2, 5], ids="{}threads".format)
 def threads(request, monkeypatch):
-    """More threads than cores, too: their lanes are then often taken back."""
+    """More threads than cores, too: their workers are then often taken back."""
     monkeypatch.setattr(engine, "thread_count", lambda: request.param)
 
 

@@ -12,12 +12,12 @@ from numba import types
 
 from phasefit import progress
 from phasefit.device.cpu import jit
-from phasefit.graph.cpu.records import LANE, SEAT, STATE
+from phasefit.graph.cpu.records import MAILBOX, STATE, WORKER
 
 Compiled = Any  # A numba dispatcher.
 
 _BARE = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True}
-_RECORDS = {"state": STATE.type, "lane": LANE.type, "seat": SEAT.type}
+_RECORDS = {"state": STATE.type, "worker": WORKER.type, "mailbox": MAILBOX.type}
 
 
 def inline(function: Callable[..., Any]) -> Compiled:
@@ -35,7 +35,7 @@ def address(function: Compiled) -> int:
     """Compile a routine, or load it from the cache.
 
     Its arguments are records, known by their names, or integers. An operator takes (state), a
-    task (state, lane), and a kernel (state, lane, begin, end).
+    task (state, worker), and a kernel (state, worker, begin, end).
     """
     code = function.py_func.__code__
     names = code.co_varnames[: code.co_argcount]

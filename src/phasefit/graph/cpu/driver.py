@@ -3,7 +3,7 @@
 from numba import float32, float64, int32
 
 from phasefit.graph.backend import TRACE_RECORD
-from phasefit.graph.cpu import rivalry, selection, team
+from phasefit.graph.cpu import selection, serial_trials, team
 from phasefit.graph.cpu.choices import (
     BALANCE,
     DIRECTION,
@@ -62,13 +62,13 @@ def _iterate(state: State) -> bool:
     if chooses:
         call(state.select, state)
         state.timed |= state.timing
-    state.parallel = state.choice[FUSION] == PARALLEL and state.lane_count > 1
+    state.parallel = state.choice[FUSION] == PARALLEL and state.worker_count > 1
     if chooses and not _has_routines(state):
         selection.choose_again(state)
         state.lacks_kernel = 1
         return False
     work, started = state.active_vertices + state.active_edges + 1, 0
-    if state.parallel and _is_open_to_rivalry(state, work):
+    if state.parallel and _may_try_serial(state, work):
         state.parallel, started = not state.goes_serial, now_ns()
     is_overruled = started != 0 and state.goes_serial != 0
     if state.timed:
@@ -76,7 +76,7 @@ def _iterate(state: State) -> bool:
     else:
         call(current(state).run, state)
     if started:
-        rivalry.record(state, now_ns() - started, work)
+        serial_trials.record(state, now_ns() - started, work)
     state.last_active_vertices = state.active_vertices
     state.iteration += 1
     state.budget -= 1
@@ -84,11 +84,11 @@ def _iterate(state: State) -> bool:
 
 
 @inline
-def _is_open_to_rivalry(state: State, work: int) -> bool:
+def _may_try_serial(state: State, work: int) -> bool:
     """A pull's work, and that of a function with loops, does not show in the frontier's size."""
     operator = current(state)
     is_measured = operator.pulls and (state.choice[DIRECTION] != PULL or operator.restricted)
-    is_small = work < rivalry.SMALL_WORK and not operator.everyone
+    is_small = work < serial_trials.SMALL_WORK and not operator.everyone
     return bool(state.adapts and is_measured and is_small and not state.script_length)
 
 
@@ -126,7 +126,7 @@ def _timed_call(state: State, is_overruled: bool) -> None:
             typed(record + _CHOICE, int32)[FUSION] = SERIAL
         typed(record + _NUMBER, int32)[0] = state.call - 1
         if state.parallel:  # Waking the helpers is a cost of the run, not of this iteration.
-            team.roll_call(state)
+            team.wake_helpers(state)
     started = now_ns()
     call(current(state).run, state)
     ended = now_ns()

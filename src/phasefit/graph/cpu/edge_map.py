@@ -34,7 +34,7 @@ from phasefit.graph.cpu.sets import (
     unmark,
 )
 from phasefit.graph.cpu.sweeps import over_list, over_range, sweep_edges, sweep_evenly
-from phasefit.graph.cpu.team import lane_at
+from phasefit.graph.cpu.team import worker_at
 
 _NARROWEST, _WIDEST = 2.0**-6, 2.0**60  # Of the first window.
 # Each move reads the whole pile. Once those reads are ahead of the edges' work by so many piles,
@@ -98,10 +98,10 @@ def _arrange_pull(state: State) -> tuple[bool, bool]:
         over_range(state, state.vertices)
     elif operator.restricted:
         has_allowed = arrange_set(state, set_in(state, RECEIVERS), state.allowed)
-    elif operator.sieve:
+    elif operator.prefilter:
         over_range(state, state.words)
-        sweep_evenly(state, operator.sieve)
-        arrange_bits(state, state.sieved, state.visited)
+        sweep_evenly(state, operator.prefilter)
+        arrange_bits(state, state.candidates, state.visited)
     else:
         rows = state.outgoing if operator.reverse else state.incoming
         arrange_bits(state, rows.nonempty, state.visited)
@@ -134,13 +134,13 @@ def _finish_result(state: State, operator: Operator) -> None:
 
 
 @inline
-def _survey(state: State, operator: Operator) -> tuple[float, float]:
+def _priority_range(state: State, operator: Operator) -> tuple[float, float]:
     """The least and the greatest priority beyond the horizon, in the work list."""
-    sweep_evenly(state, operator.survey)
+    sweep_evenly(state, operator.priority_range)
     least, greatest = math.inf, -math.inf
     for index in range(state.width):
-        least = min(least, lane_at(state, index).least)
-        greatest = max(greatest, lane_at(state, index).greatest)
+        least = min(least, worker_at(state, index).least)
+        greatest = max(greatest, worker_at(state, index).greatest)
     return least, greatest
 
 
@@ -149,9 +149,9 @@ def _open_window(state: State, operator: Operator) -> None:
     """The first horizon just covers the frontier, so that a window opens at its best receiver."""
     state.window, state.horizon, state.overfull = state.first_window, -math.inf, 0
     over_list(state, set_in(state, INPUT).items, set_in(state, INPUT).count)
-    state.horizon = _survey(state, operator)[1]
+    state.horizon = _priority_range(state, operator)[1]
     over_range(state, state.vertices)
-    state.untouched_from = _survey(state, operator)[0]
+    state.untouched_from = _priority_range(state, operator)[0]
 
 
 @routine
@@ -173,19 +173,21 @@ def _move_window(state: State, operator: Operator) -> None:
             position = pile * (2 * sample + 1) // (2 * _SAMPLES)
             state.listed[sample] = waiting.items[waiting.base + position]
         over_list(state, state.listed, _SAMPLES)
-        least, greatest = _survey(state, operator)
+        least, greatest = _priority_range(state, operator)
         sampled = min(least, greatest)
     while result.count == 0 and waiting.end > waiting.base:
         state.old_horizon = state.horizon
         state.horizon = math.inf if state.overfull else max(start + state.window, sampled)
         state.credits[state.call - 1] -= waiting.end - waiting.base
         over_list(state, shifted(waiting.items, waiting.base), waiting.end - waiting.base)
-        waiting.base = waiting.end = 0 if waiting.base else state.vertices + slack(state.lane_count)
+        waiting.base = waiting.end = (
+            0 if waiting.base else state.vertices + slack(state.worker_count)
+        )
         open_result(state)
         sweep_evenly(state, operator.release)
         close_result(state)
         start = math.inf  # Should the window be empty, the next starts at the first who waits.
         for index in range(state.width):
-            start = min(start, lane_at(state, index).least)
+            start = min(start, worker_at(state, index).least)
     if result.count == 0:
         state.window = 0

@@ -2,7 +2,7 @@
 
 Python runs its signal handlers only when it is asked to. So the thread that started the run takes
 the interpreter's lock a few times a second, and asks. What a handler raises is kept in the state,
-every lane stops at its next piece of work, and `raise_kept` raises it again.
+every worker stops at its next piece of work, and `raise_kept` raises it again.
 """
 
 import ctypes

@@ -1,9 +1,9 @@
-"""Queue writes. Each lane fills a buffer of its own, and appends it with one atomic when full."""
+"""Queue writes. Each worker fills a buffer of its own, and appends it with one atomic when full."""
 
 from phasefit.graph.cpu.choices import BY_BITMAP, UNCHECKED
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.machine import exchange, fetch_add, fetch_or, field, frozen, select
-from phasefit.graph.cpu.records import Buffer, Lane, Queue, State
+from phasefit.graph.cpu.records import Buffer, Queue, State, Worker
 from phasefit.graph.cpu.rows import prefetch_edges, span
 
 # A kernel may add up to BATCH vertices to a buffer between two calls of `accept` or `defer`.
@@ -14,9 +14,9 @@ _FITS_IN_CACHE = 4096
 
 
 @inline
-def slack(lane_count: int) -> int:
-    """How far a queue can grow past a limit that its lanes look at once for each batch."""
-    return 2 * BUFFER_SIZE * lane_count
+def slack(worker_count: int) -> int:
+    """How far a queue can grow past a limit that its workers look at once for each batch."""
+    return 2 * BUFFER_SIZE * worker_count
 
 
 @routine
@@ -29,38 +29,38 @@ def flush(queue: Queue, buffer: Buffer) -> None:
 
 
 @routine
-def accept(state: State, lane: Lane, count: int) -> None:
-    """The lane's buffer of the call's result now holds `count` vertices."""
+def accept(state: State, worker: Worker, count: int) -> None:
+    """The worker's buffer of the call's result now holds `count` vertices."""
     # Once repeats have made the queue as long as the graph, each vertex gets in once more at most.
     if state.duplicates != UNCHECKED or state.found.end > state.vertices:
-        count = _without_duplicates(state, lane, count)
-    rows, found = frozen(state.outgoing), lane.found.items
-    edges, largest = lane.found_edges, lane.found_degree_max
+        count = _without_duplicates(state, worker, count)
+    rows, found = frozen(state.outgoing), worker.found.items
+    edges, largest = worker.found_edges, worker.found_degree_max
     near = state.active_vertices < _FITS_IN_CACHE
-    for i in range(lane.found.count, count):
+    for i in range(worker.found.count, count):
         first, last = span(rows, found[i])
         prefetch_edges(rows, select(near, first, 0))
         edges += last - first
         largest = max(largest, last - first)
-    lane.found.count, lane.found_edges, lane.found_degree_max = count, edges, largest
+    worker.found.count, worker.found_edges, worker.found_degree_max = count, edges, largest
     if count > BUFFER_SIZE - BATCH:
-        flush(state.found, lane.found)
+        flush(state.found, worker.found)
 
 
 @routine
-def defer(state: State, lane: Lane, count: int) -> None:
-    """The lane's buffer of vertices beyond the priority window now holds `count`."""
-    lane.deferred.count = count
+def defer(state: State, worker: Worker, count: int) -> None:
+    """The worker's buffer of vertices beyond the priority window now holds `count`."""
+    worker.deferred.count = count
     if count > BUFFER_SIZE - BATCH:
-        flush(state.waiting, lane.deferred)
+        flush(state.waiting, worker.deferred)
         if state.waiting.end - state.waiting.base > state.vertices:
             state.overfull = 1
 
 
 @inline
-def _without_duplicates(state: State, lane: Lane, count: int) -> int:
+def _without_duplicates(state: State, worker: Worker, count: int) -> int:
     """Drop from the vertices just added those that this call has queued already."""
-    found, kept, alone = lane.found.items, lane.found.count, state.width == 1
+    found, kept, alone = worker.found.items, worker.found.count, state.width == 1
     if state.duplicates == BY_BITMAP:
         seen = state.seen
         for i in range(kept, count):

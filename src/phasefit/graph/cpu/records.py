@@ -9,8 +9,8 @@ from numba.extending import models, register_model
 
 # numba types these by the records below. For a reader, the name tells which record is meant.
 State = Any
-Lane = Any
-Seat = Any
+Worker = Any
+Mailbox = Any
 Rows = Any
 Queue = Any
 Buffer = Any
@@ -99,16 +99,16 @@ LEVEL_FIELDS = 3  # A level's vertices, edges and largest degree.
 # One operator call in the source. `run` is the routine for its kind. The kernels are generated;
 # `push` and `pull` are 0 until first chosen. `stack` is an address, or 0.
 OPERATOR = Record(
-    _all(_ADDRESS, "run push pull sieve survey release each stack")
+    _all(_ADDRESS, "run push pull prefilter priority_range release each stack")
     | _all(_INT, "iterates profile everyone counted collects reverse restricted")
     | _all(_INT, "dense narrows pulls tolerant")
 )
 
-# Where a helper thread is offered work. It sleeps on the lock `bell`.
-SEAT = Record({"status": _INT} | _all(_ADDRESS, "task lane bell"))
+# Where a helper thread is offered work. It sleeps on the lock `wakeup`.
+MAILBOX = Record({"status": _INT} | _all(_ADDRESS, "task worker wakeup"))
 
 # One thread's share of the work, and its scratch space.
-LANE = Record(
+WORKER = Record(
     {"index": _INT, "state": _ADDRESS},
     _all(BUFFER, "found deferred")
     | _all(_INT, "found_edges found_degree_max has_totals")
@@ -124,13 +124,13 @@ STATE = Record(
     | _all(_VERTICES, "order rank"),
     # The program, and the memory that it works in. `choices` and `credits` are by operator.
     {"frame": _INT64S, "choices": _INT32S, "credits": _INT64S}
-    | _all(_ADDRESS, "operators sets stacks lanes seats")
+    | _all(_ADDRESS, "operators sets stacks workers mailboxes")
     | _all(_VERTICES, "listed marks")
-    | _all(_BITS, "members allowed sieved seen nothing")
-    | {"loads": _INT64S, "lane_count": _INT},
+    | _all(_BITS, "members allowed candidates seen nothing")
+    | {"loads": _INT64S, "worker_count": _INT},
     # Routines. Those of a balancer are 0 until first needed.
     _all(_ADDRESS, "driver visit mark list_bits accept defer select measure gather")
-    | _all(_INT64S, "surveys balancers"),
+    | _all(_INT64S, "planners balancers"),
     # The job: its policy's tables, and the trace.
     _all(_INT32S, "roots feature below above leaves strides valid script")
     | _all(_FLOAT32S, "threshold features")
@@ -145,7 +145,7 @@ STATE = Record(
     | _all(_INT, "timed filtered_at filter_ns expand_ns filter_total_ns expand_total_ns timings")
     | _all(_INT, "goes_serial on_trial epoch_ns epoch_work wait_ns")
     | _all(_REAL, "window ns_per_work"),
-    # The sweep in progress, which every lane reads.
+    # The sweep in progress, which every worker reads.
     _all(_INT, "width size form backward stamp duplicates item_bytes overfull is_long")
     | _all(_ADDRESS, "kernel source destination")
     | {"items": _VERTICES}

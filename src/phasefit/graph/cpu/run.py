@@ -35,16 +35,16 @@ class CpuRun:
     def __init__(self, job: Job) -> None:
         self._job, code = job, job.code
         serial = job.policy.fixed.get("fusion") == "serial"
-        lanes = 1 if serial else int(job.features[THREADS])
+        workers = 1 if serial else int(job.features[THREADS])
         # Runs on other Python threads find the pool empty, and make workspaces of their own.
-        key = "cpu", code.name, job.choices.get("method"), lanes
+        key = "cpu", code.name, job.choices.get("method"), workers
         self._pool = job.layout.cache.setdefault(key, [])
         try:
             self._space = self._pool.pop()
         except IndexError:
-            self._space = Workspace(job, lanes)
+            self._space = Workspace(job, workers)
         if self._space.code is not code:
-            self._space = Workspace(job, lanes)
+            self._space = Workspace(job, workers)
         self._space.reset()
         self._state = state = self._space.state
 
@@ -152,7 +152,7 @@ class CpuRun:
             self._load_chosen(state.call - 1)
 
     def _enter(self, routine: Compiled) -> None:
-        with team.seats(self._state.lane_count) as self._state.seats:
+        with team.mailboxes(self._state.worker_count) as self._state.mailboxes:
             _callable(routine)(self._space.addresses["state"])
 
     def _load_chosen(self, number: int) -> None:

@@ -3,10 +3,10 @@
 from phasefit.graph.cpu.choices import BITMAP, FRONTIER, QUEUE, UNCHECKED
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.machine import count_bits, fetch_or, lowest_bit, typed
-from phasefit.graph.cpu.records import OPERATOR, SET, Lane, Operator, Pointer, State, VertexSet
+from phasefit.graph.cpu.records import OPERATOR, SET, Operator, Pointer, State, VertexSet, Worker
 from phasefit.graph.cpu.rows import clear
 from phasefit.graph.cpu.sweeps import over_bits, over_list, over_range, sweep_alone, sweep_evenly
-from phasefit.graph.cpu.team import lane_at
+from phasefit.graph.cpu.team import worker_at
 from phasefit.graph.operators import nodes
 
 # The frame's slots for a call's operands.
@@ -28,9 +28,9 @@ def set_in(state: State, slot: int) -> VertexSet:
 
 
 @routine
-def mark(state: State, lane: Lane, begin: int, end: int) -> None:
+def mark(state: State, worker: Worker, begin: int, end: int) -> None:
     """Set the listed vertices' bits in `state.target`, with one atomic for neighbours in a word."""
-    vertices, bits = lane.vertices, state.target
+    vertices, bits = worker.vertices, state.target
     if state.width == 1:
         for i in range(begin, end):
             bits[vertices[i] >> 6] |= 1 << (vertices[i] & 63)
@@ -48,7 +48,7 @@ def mark_list(state: State, bits: Pointer, items: Pointer, count: int) -> None:
     state.target = bits
     over_list(state, items, count)
     # Scattered atomics on a small bitmap make threads trade its cache lines back and forth.
-    if count * state.lane_count < _WORTH_CONTENTION:
+    if count * state.worker_count < _WORTH_CONTENTION:
         sweep_alone(state, state.mark)
     else:
         sweep_evenly(state, state.mark)
@@ -74,7 +74,7 @@ def _population(state: State, words: int) -> int:
 
 
 @routine
-def list_bits(state: State, lane: Lane, begin: int, end: int) -> None:
+def list_bits(state: State, worker: Worker, begin: int, end: int) -> None:
     """Write the vertices of these words to their places in `state.listed`."""
     bits, excluded, listed = state.bits, state.excluded, state.listed
     position = _population(state, begin)
@@ -118,8 +118,8 @@ def open_result(state: State) -> None:
 def close_result(state: State) -> None:
     result, edges, largest = set_in(state, OUTPUT), 0, 0
     for index in range(state.width):
-        lane = lane_at(state, index)
-        edges, largest = edges + lane.found_edges, max(largest, lane.found_degree_max)
-        lane.found_edges = lane.found_degree_max = 0
+        worker = worker_at(state, index)
+        edges, largest = edges + worker.found_edges, max(largest, worker.found_degree_max)
+        worker.found_edges = worker.found_degree_max = 0
     result.count, result.edges, result.degree_max = state.found.end, edges, largest
     result.passed_vertices = result.passed_edges = 0

@@ -1,7 +1,7 @@
 """A sweep runs one kernel over a work list: a range of vertices, a queue or a bitmap.
 
-A kernel takes (state, lane, begin, end). For a range those are vertices. Otherwise they are
-positions in `lane.vertices`, into which a bitmap is decoded piece by piece.
+A kernel takes (state, worker, begin, end). For a range those are vertices. Otherwise they are
+positions in `worker.vertices`, into which a bitmap is decoded piece by piece.
 """
 
 from phasefit.graph.cpu.choices import BALANCE, STATIC
@@ -9,8 +9,8 @@ from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.interrupts import listen
 from phasefit.graph.cpu.machine import call, lowest_bit, now_ns
 from phasefit.graph.cpu.queues import BATCH, flush
-from phasefit.graph.cpu.records import Lane, Pointer, State
-from phasefit.graph.cpu.team import lane_at, spread
+from phasefit.graph.cpu.records import Pointer, State, Worker
+from phasefit.graph.cpu.team import spread, worker_at
 
 RANGE, LIST, BITS = range(3)
 _LONG_SWEEP = 100_000  # Edges. A function with loops may take a second over as many.
@@ -37,26 +37,26 @@ def over_bits(state: State, bits: Pointer, excluded: Pointer) -> None:
 
 
 @routine
-def visit(state: State, lane: Lane, begin: int, end: int) -> None:
+def visit(state: State, worker: Worker, begin: int, end: int) -> None:
     """Run the kernel on part of the work list. A long sweep may be interrupted between pieces."""
     if not state.is_long:
-        _visit_piece(state, lane, begin, end)
+        _visit_piece(state, worker, begin, end)
         return
     piece = BATCH // 64 if state.form == BITS else BATCH
     while begin < end and not state.failure:
-        _visit_piece(state, lane, begin, min(begin + piece, end))
+        _visit_piece(state, worker, begin, min(begin + piece, end))
         begin += piece
-        if lane.index == 0:
+        if worker.index == 0:
             listen(state)
 
 
 @routine
-def _visit_piece(state: State, lane: Lane, begin: int, end: int) -> None:
+def _visit_piece(state: State, worker: Worker, begin: int, end: int) -> None:
     if state.form != BITS:
-        lane.vertices = state.items
-        call(state.kernel, state, lane, begin, end)
+        worker.vertices = state.items
+        call(state.kernel, state, worker, begin, end)
         return
-    lane.vertices = decoded = lane.decoded
+    worker.vertices = decoded = worker.decoded
     bits, excluded, count = state.bits, state.excluded, 0
     for index in range(begin, end):
         word = bits[index] & ~excluded[index]
@@ -65,28 +65,28 @@ def _visit_piece(state: State, lane: Lane, begin: int, end: int) -> None:
             count += 1
             word &= word - 1
         if count > BATCH - 64 or (count and index == end - 1):
-            call(state.kernel, state, lane, 0, count)
+            call(state.kernel, state, worker, 0, count)
             count = 0
 
 
 @routine
 def _sweep(state: State, kernel: int, balancer: int, parallel: bool) -> None:
     state.kernel = kernel
-    state.width = state.lane_count if parallel else 1
+    state.width = state.worker_count if parallel else 1
     if state.width == 1:
-        call(state.visit, state, lane_at(state, 0), 0, state.size)
+        call(state.visit, state, worker_at(state, 0), 0, state.size)
     else:
         state.cursor = 0
-        if state.surveys[balancer]:
-            spread(state, state.surveys[balancer])
+        if state.planners[balancer]:
+            spread(state, state.planners[balancer])
         spread(state, state.balancers[balancer])
-    # In the lanes' order, so that a static balancer hands each thread the vertices that it found.
+    # In the workers' order, so that a static balancer hands each thread the vertices that it found.
     for index in range(state.width):
-        lane = lane_at(state, index)
-        if lane.found.count:
-            flush(state.found, lane.found)
-        if lane.deferred.count:
-            flush(state.waiting, lane.deferred)
+        worker = worker_at(state, index)
+        if worker.found.count:
+            flush(state.found, worker.found)
+        if worker.deferred.count:
+            flush(state.waiting, worker.deferred)
 
 
 @inline

@@ -1,9 +1,9 @@
 """The helper threads, which spin between a run's steps and sleep between runs.
 
-A task is cut into lanes, one per thread, and each helper's lane is offered at its seat. The first
-thread takes back any offer that still stands when its own lane is done, so a helper that is asleep,
+A task is cut into one share for each thread, and a helper finds its share in its mailbox. The first
+thread takes back any offer that still stands when its own share is done, so a helper that is asleep
 or that a busy machine has put aside, holds nobody up. A step then costs under a microsecond.
-Helpers touch nothing but their seats unless they take an offer.
+Helpers touch nothing but their mailboxes unless they take an offer.
 """
 
 import ctypes
@@ -28,11 +28,11 @@ from phasefit.graph.cpu.machine import (
     store_release,
     typed,
 )
-from phasefit.graph.cpu.records import LANE, LINE_BYTES, SEAT, STATE, Lane, Seat, State
+from phasefit.graph.cpu.records import LINE_BYTES, MAILBOX, STATE, WORKER, Mailbox, State, Worker
 
-_LANE, _LANE_BYTES, _SEAT, _STATE = LANE.type, LANE.size, SEAT.type, STATE.type
+_WORKER, _WORKER_BYTES, _MAILBOX, _STATE = WORKER.type, WORKER.size, MAILBOX.type, STATE.type
 _FREE, _OFFERED, _TAKEN, _ASLEEP, _DISMISSED = range(5)
-_SPINS_BEFORE_YIELD, _SPINS_BEFORE_SLEEP, _SPINS_FOR_ROLL_CALL = 1000, 30_000, 100_000
+_SPINS_BEFORE_YIELD, _SPINS_BEFORE_SLEEP, _SPINS_FOR_WAKING = 1000, 30_000, 100_000
 _SPINS_PER_YIELD = 20
 
 # Python's own portable locks, which do not need the interpreter's lock.
@@ -47,15 +47,15 @@ os.register_at_fork(after_in_child=_idle_teams.clear)
 
 
 @contextmanager
-def seats(lane_count: int) -> Iterator[int]:
-    """The address of a team's seats, for the caller alone."""
-    idle = _idle_teams[lane_count]
+def mailboxes(worker_count: int) -> Iterator[int]:
+    """The address of a team's mailboxes, for the caller alone."""
+    idle = _idle_teams[worker_count]
     try:
         team = idle.pop()
     except IndexError:
-        team = _Team(lane_count)
+        team = _Team(worker_count)
     try:
-        yield team.seats
+        yield team.mailboxes
     finally:
         idle.append(team)
 
@@ -63,17 +63,19 @@ def seats(lane_count: int) -> Iterator[int]:
 class _Team:
     """Helpers on loan from the pool. They stay between runs, until other work needs them.
 
-    The lane of a helper that has not arrived falls to the first thread, like any untaken offer.
+    The worker of a helper that has not arrived falls to the first thread, like any untaken offer.
     """
 
-    def __init__(self, lane_count: int) -> None:
-        self._lane_count = lane_count
-        self._memory = ctypes.create_string_buffer((lane_count + 1) * LINE_BYTES)
-        self.seats = ctypes.addressof(self._memory) + -ctypes.addressof(self._memory) % LINE_BYTES
-        self._places = [self.seats + index * LINE_BYTES for index in range(1, lane_count)]
-        for seat in map(SEAT.struct.from_address, self._places):
-            seat.bell = _python("PyThread_allocate_lock")
-            _python("PyThread_acquire_lock", seat.bell, 1)
+    def __init__(self, worker_count: int) -> None:
+        self._worker_count = worker_count
+        self._memory = ctypes.create_string_buffer((worker_count + 1) * LINE_BYTES)
+        self.mailboxes = (
+            ctypes.addressof(self._memory) + -ctypes.addressof(self._memory) % LINE_BYTES
+        )
+        self._places = [self.mailboxes + index * LINE_BYTES for index in range(1, worker_count)]
+        for mailbox in map(MAILBOX.struct.from_address, self._places):
+            mailbox.wakeup = _python("PyThread_allocate_lock")
+            _python("PyThread_acquire_lock", mailbox.wakeup, 1)
         if self._places:
             # Compiled here, so that no helper holds the compiler's lock at a fork or an exit.
             serving = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address(serve))
@@ -82,15 +84,15 @@ class _Team:
 
     def _serve(self, serving: Any, place: int) -> None:
         serving(place)
-        _python("PyThread_free_lock", SEAT.struct.from_address(place).bell)
+        _python("PyThread_free_lock", MAILBOX.struct.from_address(place).wakeup)
 
     def _recall(self) -> bool:
         try:
-            _idle_teams[self._lane_count].remove(self)
+            _idle_teams[self._worker_count].remove(self)
         except ValueError:  # It is at work.
             return False
         for place in self._places:
-            self._dismiss(place)  # It keeps the GIL, so the bell is not freed while it rings.
+            self._dismiss(place)  # It keeps the GIL, so the wakeup is not freed while it rings.
         return True
 
 
@@ -106,67 +108,67 @@ def _python(name: str, *arguments: int) -> Any:
 
 
 @inline
-def lane_at(state: State, index: int) -> Lane:
-    return typed(state.lanes + index * _LANE_BYTES, _LANE)
+def worker_at(state: State, index: int) -> Worker:
+    return typed(state.workers + index * _WORKER_BYTES, _WORKER)
 
 
 @inline
-def _seat_at(state: State, index: int) -> Seat:
-    return typed(state.seats + index * LINE_BYTES, _SEAT)
+def _mailbox_at(state: State, index: int) -> Mailbox:
+    return typed(state.mailboxes + index * LINE_BYTES, _MAILBOX)
 
 
 @inline
-def _take(seat: Seat) -> bool:
-    status = field(seat, "status")
+def _take(mailbox: Mailbox) -> bool:
+    status = field(mailbox, "status")
     if load_acquire(status, 0) != _OFFERED or not compare_and_swap(status, 0, _OFFERED, _TAKEN):
         return False
-    if seat.task:
-        lane = typed(seat.lane, _LANE)
-        call(seat.task, typed(lane.state, _STATE), lane)
+    if mailbox.task:
+        worker = typed(mailbox.worker, _WORKER)
+        call(mailbox.task, typed(worker.state, _STATE), worker)
     store_release(status, 0, _FREE)
     return True
 
 
 @routine
-def serve(seat: Seat) -> None:
+def serve(mailbox: Mailbox) -> None:
     """Take offers until dismissed."""
     spins = 0
-    while load_acquire(field(seat, "status"), 0) != _DISMISSED:
+    while load_acquire(field(mailbox, "status"), 0) != _DISMISSED:
         pause()
-        spins = 0 if _take(seat) else spins + 1
+        spins = 0 if _take(mailbox) else spins + 1
         if spins > _SPINS_BEFORE_YIELD:  # The thread that has work may be waiting for this core.
             _yield_core()
             spins += _SPINS_PER_YIELD
         if spins > _SPINS_BEFORE_SLEEP and compare_and_swap(
-            field(seat, "status"), 0, _FREE, _ASLEEP
+            field(mailbox, "status"), 0, _FREE, _ASLEEP
         ):
-            _acquire(seat.bell, 1)
+            _acquire(mailbox.wakeup, 1)
             spins = 0
 
 
 @routine
-def dismiss(seat: Seat) -> None:
-    if exchange(field(seat, "status"), 0, _DISMISSED) == _ASLEEP:
-        _release(seat.bell)
+def dismiss(mailbox: Mailbox) -> None:
+    if exchange(field(mailbox, "status"), 0, _DISMISSED) == _ASLEEP:
+        _release(mailbox.wakeup)
 
 
 @inline
 def _offer(state: State, task: int) -> None:
     state.helpers_awake = 1
-    for index in range(1, state.lane_count):
-        seat = _seat_at(state, index)
-        seat.task, seat.lane = task, state.lanes + index * _LANE_BYTES
-        if exchange(field(seat, "status"), 0, _OFFERED) == _ASLEEP:
-            _release(seat.bell)
+    for index in range(1, state.worker_count):
+        mailbox = _mailbox_at(state, index)
+        mailbox.task, mailbox.worker = task, state.workers + index * _WORKER_BYTES
+        if exchange(field(mailbox, "status"), 0, _OFFERED) == _ASLEEP:
+            _release(mailbox.wakeup)
 
 
 @inline
 def _settle(state: State) -> None:
-    for index in range(1, state.lane_count):
-        _take(_seat_at(state, index))
-    for index in range(1, state.lane_count):
+    for index in range(1, state.worker_count):
+        _take(_mailbox_at(state, index))
+    for index in range(1, state.worker_count):
         spins = 0
-        while load_acquire(field(_seat_at(state, index), "status"), 0) == _TAKEN:
+        while load_acquire(field(_mailbox_at(state, index), "status"), 0) == _TAKEN:
             spins += 1
             pause()
             if spins > _SPINS_BEFORE_YIELD:
@@ -175,20 +177,20 @@ def _settle(state: State) -> None:
 
 @routine
 def spread(state: State, task: int) -> None:
-    """Run a task on every lane."""
+    """Run a task on every worker."""
     _offer(state, task)
-    call(task, state, lane_at(state, 0))
+    call(task, state, worker_at(state, 0))
     _settle(state)
 
 
 @routine
-def roll_call(state: State) -> None:
+def wake_helpers(state: State) -> None:
     """Wake the helpers, and give them a moment to answer."""
     _offer(state, 0)
     index = 1
-    for _ in range(_SPINS_FOR_ROLL_CALL):
-        if index == state.lane_count:
+    for _ in range(_SPINS_FOR_WAKING):
+        if index == state.worker_count:
             break
         pause()
-        index += load_acquire(field(_seat_at(state, index), "status"), 0) != _OFFERED
+        index += load_acquire(field(_mailbox_at(state, index), "status"), 0) != _OFFERED
     _settle(state)

@@ -4,7 +4,7 @@ from numba import int32, int64, uint8
 
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.machine import typed
-from phasefit.graph.cpu.records import Lane, Pointer, State
+from phasefit.graph.cpu.records import Pointer, State, Worker
 from phasefit.graph.cpu.rows import span
 from phasefit.graph.cpu.sets import (
     INPUT,
@@ -30,7 +30,7 @@ def single(state: State) -> None:
 
 @routine
 def vertex_map(state: State) -> None:
-    """The kernel itself adds to the lanes' totals, or lists the vertices that pass."""
+    """The kernel itself adds to the workers' totals, or lists the vertices that pass."""
     operator, marked = current(state), False
     if operator.counted or operator.everyone:
         over_range(state, state.frame[INPUT] if operator.counted else state.vertices)
@@ -60,7 +60,7 @@ def _gather(state: State, target: Pointer, source: Pointer, begin: int, end: int
 
 
 @routine
-def gather(state: State, lane: Lane, begin: int, end: int) -> None:
+def gather(state: State, worker: Worker, begin: int, end: int) -> None:
     target, source, size = state.destination, state.source, state.item_bytes
     if size == 4:
         _gather(state, typed(target, int32), typed(source, int32), begin, end)

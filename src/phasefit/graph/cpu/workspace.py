@@ -22,13 +22,13 @@ from phasefit.graph.cpu.kernels import Kernels, Shape
 from phasefit.graph.cpu.kernels.tables import table_bytes
 from phasefit.graph.cpu.queues import BATCH, BUFFER_SIZE
 from phasefit.graph.cpu.records import (
-    LANE,
     LEVEL_FIELDS,
     LINE_BYTES,
     OPERATOR,
     SET,
     STACK,
     STATE,
+    WORKER,
     Record,
 )
 from phasefit.graph.operators import nodes
@@ -41,7 +41,7 @@ from phasefit.graph.storage import Adjacency
 NARROW_EDGES = 2**31 - 1  # Up to here, kernels read 32-bit copies of the offsets.
 
 # Kernels write a few slots past what they keep.
-_LANE_BYTES = {
+_WORKER_BYTES = {
     "found": 4 * (BUFFER_SIZE + 1),
     "deferred": 4 * (BUFFER_SIZE + 1),
     "decoded": 4 * BATCH,
@@ -77,9 +77,9 @@ def routine_for(operator: nodes.Operator) -> Compiled:
 
 
 class Workspace:
-    """A state record that points to the graph, its lanes, the program's kernels and its arrays."""
+    """A state record that points to the graph, its workers, and the program's code and arrays."""
 
-    def __init__(self, job: Job, lane_count: int) -> None:
+    def __init__(self, job: Job, worker_count: int) -> None:
         self.code = code = job.code
         layout, rows = job.layout, job.layout.rows
         weights = rows.outgoing.weights if code.reads_weights else None
@@ -90,16 +90,18 @@ class Workspace:
         in_place = set() if layout.rank is not None else set(code.results) - code.swapped
         self.own = [name for name in code.arrays if name not in {*job.inputs, *in_place}]
 
-        sizes = _run_sizes(job, lane_count)
+        sizes = _run_sizes(job, worker_count)
         for name in self.own:
             sizes[f"array {name}"] = code.dtype(name).itemsize * math.prod(job.shape(name))
             if code.arrays[name].scope == "private":
-                sizes[f"array {name}"] = table_bytes(rows.num_vertices, lane_count)
+                sizes[f"array {name}"] = table_bytes(rows.num_vertices, worker_count)
         changing = list(sizes)
-        sizes |= dict.fromkeys(("surveys", "balancers"), 8 * len(BALANCERS))
+        sizes |= dict.fromkeys(("planners", "balancers"), 8 * len(BALANCERS))
         sizes |= {"state": STATE.size, "operators": OPERATOR.size * len(code.operators)}
-        sizes |= {"loads": 8 * MAX_BLOCKS, "lanes": LANE.size * lane_count}
-        sizes |= {f"{part} {i}": n for i in range(lane_count) for part, n in _LANE_BYTES.items()}
+        sizes |= {"loads": 8 * MAX_BLOCKS, "workers": WORKER.size * worker_count}
+        sizes |= {
+            f"{part} {i}": n for i in range(worker_count) for part, n in _WORKER_BYTES.items()
+        }
         self.parts, self.addresses = _carve(sizes)
         self._progress = self.parts["state"][_RUN_STARTS:]
         self.changing = [self._progress, *(self.parts[name] for name in changing)]
@@ -111,12 +113,12 @@ class Workspace:
         for name, routine in SHARED_ROUTINES.items():
             setattr(state, name, address(routine))
         state.vertices, state.edges = rows.num_vertices, layout.num_edges
-        state.words, state.lane_count = rows.num_vertices // 64 + 1, lane_count
+        state.words, state.worker_count = rows.num_vertices // 64 + 1, worker_count
         state.driver = self.kernels.address("driver")
         if layout.order is not None and layout.rank is not None:
             state.order, state.rank = address_of(layout.order), address_of(layout.rank)
             state.gather = address(vertex_operators.gather)
-        self._link_lanes(lane_count)
+        self._link_workers(worker_count)
         self._link_sets(int(job.features[FEATURES.index("degree_range")]))
         self._link_operators()
         self._attach(state.outgoing, job, rows.outgoing)
@@ -133,7 +135,7 @@ class Workspace:
 
     def load_balancer(self, index: int) -> None:
         tasks = BALANCERS[CANDIDATES["cpu"]["balance"][index]]
-        for table, task in zip(("surveys", "balancers"), tasks, strict=True):
+        for table, task in zip(("planners", "balancers"), tasks, strict=True):
             self.parts[table].view(np.int64)[index] = address(task) if task else 0
 
     def load_direction(self, job: Job, number: int, direction: str) -> None:
@@ -157,15 +159,15 @@ class Workspace:
     def _record(self, record: Record, part: str, index: int) -> Any:
         return record.struct.from_buffer(self.parts[part], index * record.size)
 
-    def _link_lanes(self, lane_count: int) -> None:
-        for index in range(lane_count):
-            lane = self._record(LANE, "lanes", index)
-            lane.index, lane.state = index, self.addresses["state"]
-            for name in _LANE_BYTES:
+    def _link_workers(self, worker_count: int) -> None:
+        for index in range(worker_count):
+            worker = self._record(WORKER, "workers", index)
+            worker.index, worker.state = index, self.addresses["state"]
+            for name in _WORKER_BYTES:
                 if name in ("found", "deferred"):
-                    getattr(lane, name).items = self.addresses[f"{name} {index}"]
+                    getattr(worker, name).items = self.addresses[f"{name} {index}"]
                 else:
-                    setattr(lane, name, self.addresses[f"{name} {index}"])
+                    setattr(worker, name, self.addresses[f"{name} {index}"])
 
     def _link_sets(self, degree_max: int) -> None:
         everyone, state = self._record(SET, "sets", 0), self.state
@@ -206,7 +208,7 @@ class Workspace:
         if isinstance(operator, nodes.VertexMap):
             record.each = record.push = self.kernels.address(f"each{number}")
         elif isinstance(operator, nodes.EdgeMap) and operator.priority:
-            record.survey = self.kernels.address(f"survey{number}")
+            record.priority_range = self.kernels.address(f"priority_range{number}")
             record.release = self.kernels.address(f"release{number}")
 
     def _attach(self, rows: Any, job: Job, adjacency: Adjacency) -> None:
@@ -225,11 +227,11 @@ def _is_ragged(job: Job) -> bool:
     return bool(is_plain and mean < 5 and deviation > 0.5)
 
 
-def _run_sizes(job: Job, lane_count: int) -> dict[str, int]:
+def _run_sizes(job: Job, worker_count: int) -> dict[str, int]:
     """The bytes of the runtime's own arrays that a run changes."""
     code, vertices = job.code, job.layout.rows.num_vertices
     bitmap, per_vertex, calls = 8 * (vertices // 64 + 1), vertices + 1, len(code.operators)
-    with_repeats = per_vertex + queues.slack.py_func(lane_count)
+    with_repeats = per_vertex + queues.slack.py_func(worker_count)
     waits = any(mapping.priority for mapping in code.edge_maps)
     listed = per_vertex + with_repeats * any(mapping.tolerant for mapping in code.edge_maps)
     sizes = {
@@ -238,7 +240,7 @@ def _run_sizes(job: Job, lane_count: int) -> dict[str, int]:
         "credits": 8 * calls,
     }
     sizes |= {"sets": SET.size * (code.set_buffers + 1), "stacks": STACK.size * code.level_stacks}
-    sizes |= dict.fromkeys(("members", "allowed", "sieved", "seen", "nothing"), bitmap)
+    sizes |= dict.fromkeys(("members", "allowed", "candidates", "seen", "nothing"), bitmap)
     sizes |= {"waiting list": 8 * with_repeats * waits}
     sizes |= dict.fromkeys(("listed", "marks"), 4 * per_vertex * bool(code.set_buffers))
     sizes |= {f"set {number}": 4 * listed for number in range(code.set_buffers)}

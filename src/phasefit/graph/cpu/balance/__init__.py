@@ -1,10 +1,10 @@
-"""Load balancers. Each has a task, `share`, that visits one lane's part of the work list."""
+"""Load balancers. Each has a task, `share`, that visits one worker's part of the work list."""
 
 from phasefit.graph.cpu.balance import dynamic, edges, static
 
-# The survey, if any, runs on every lane before the first share does.
+# The survey, if any, runs on every worker before the first share does.
 BALANCERS = {
     "static": (None, static.share),
     "dynamic": (None, dynamic.share),
-    "edges": (edges.survey, edges.share),
+    "edges": (edges.count_edges, edges.share),
 }

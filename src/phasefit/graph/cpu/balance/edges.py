@@ -1,12 +1,12 @@
-"""Every lane takes a run with an equal number of edges, found by a survey of the degrees.
+"""Every worker takes a run with an equal number of edges, found by a survey of the degrees.
 
-The survey weighs the work list in blocks, and lanes take whole blocks. A vertex counts as one
+The survey weighs the work list in blocks, and workers take whole blocks. A vertex counts as one
 more edge, and is never split.
 """
 
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.machine import call, lowest_bit
-from phasefit.graph.cpu.records import Lane, Rows, State
+from phasefit.graph.cpu.records import Rows, State, Worker
 from phasefit.graph.cpu.rows import span
 from phasefit.graph.cpu.sweeps import LIST, RANGE
 
@@ -29,11 +29,11 @@ def _load(state: State, rows: Rows, begin: int, end: int) -> int:
 
 
 @routine
-def survey(state: State, lane: Lane) -> None:
+def count_edges(state: State, worker: Worker) -> None:
     rows = state.incoming if state.backward else state.outgoing
     size, blocks = state.size, min(state.size, MAX_BLOCKS)
     for block in range(
-        blocks * lane.index // state.width, blocks * (lane.index + 1) // state.width
+        blocks * worker.index // state.width, blocks * (worker.index + 1) // state.width
     ):
         state.loads[block] = _load(
             state, rows, size * block // blocks, size * (block + 1) // blocks
@@ -41,17 +41,17 @@ def survey(state: State, lane: Lane) -> None:
 
 
 @routine
-def share(state: State, lane: Lane) -> None:
+def share(state: State, worker: Worker) -> None:
     size, blocks, loads = state.size, min(state.size, MAX_BLOCKS), state.loads
     total = 1
     for block in range(blocks):
         total += loads[block]
-    # A block belongs to the lane in whose share of the total its middle lies.
+    # A block belongs to the worker in whose share of the total its middle lies.
     begin = end = before = 0
     for block in range(blocks):
         middle = (before + loads[block] // 2) * state.width
-        begin += middle < total * lane.index
-        end += middle < total * (lane.index + 1)
+        begin += middle < total * worker.index
+        end += middle < total * (worker.index + 1)
         before += loads[block]
     if begin < end:
-        call(state.visit, state, lane, size * begin // blocks, size * end // blocks)
+        call(state.visit, state, worker, size * begin // blocks, size * end // blocks)

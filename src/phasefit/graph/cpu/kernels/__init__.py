@@ -31,7 +31,9 @@ class Kernels:
             if isinstance(operator, VertexMap):
                 functions.append(vertices.each(code, shape, f"each{number}", operator))
             elif isinstance(operator, EdgeMap) and operator.priority:
-                functions.append(vertices.survey(code, shape, f"survey{number}", operator))
+                functions.append(
+                    vertices.priority_range(code, shape, f"priority_range{number}", operator)
+                )
                 functions.append(vertices.release(code, shape, f"release{number}", operator))
         self._main = _load(functions)
         self._addresses = {each.name: self._main.address(each.name) for each in functions}

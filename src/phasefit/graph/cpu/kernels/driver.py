@@ -2,7 +2,7 @@
 
 from phasefit.graph.cpu.kernels.function import STATE_AT, Function, Shape, stored_as
 from phasefit.graph.cpu.kernels.results import Totals
-from phasefit.graph.cpu.records import LANE, SET, STACK, STATE
+from phasefit.graph.cpu.records import SET, STACK, STATE, WORKER
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.translation import Translation
 from phasefit.translate import ir
@@ -61,8 +61,8 @@ class DriverFunction(Function):
         if isinstance(operator, nodes.VertexMap) and operator.totals:
             code, totals = self.code, Totals(self, operator)
             with code.count(0, self.state("width")) as index:
-                totals.add_lane(
-                    code.at(self.state("lanes", "ptr"), code.op("mul", index, LANE.size))
+                totals.add_worker(
+                    code.at(self.state("workers", "ptr"), code.op("mul", index, WORKER.size))
                 )
             for total, value in zip(operator.totals, totals.values(), strict=True):
                 self.write(total.name, value)

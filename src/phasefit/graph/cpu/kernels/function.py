@@ -12,7 +12,7 @@ import numpy as np
 
 from phasefit.graph.cpu.kernels.tables import Table
 from phasefit.graph.cpu.queues import BATCH
-from phasefit.graph.cpu.records import LANE, STATE
+from phasefit.graph.cpu.records import STATE, WORKER
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.nodes import SET, UNITE, VERTEX, Routine, Send
 from phasefit.graph.operators.translation import Translation
@@ -20,7 +20,7 @@ from phasefit.translate import ir
 from phasefit.translate.llvm.code import BYTES, FLOATS, Code, Value, constant, element_of
 from phasefit.translate.llvm.scalar import ScalarRenderer
 
-STATE_AT, LANE_AT = Value("%state", "ptr"), Value("%lane", "ptr")
+STATE_AT, WORKER_AT = Value("%state", "ptr"), Value("%worker", "ptr")
 BEGIN, END = Value("%begin", "i64"), Value("%end", "i64")
 TRUE, FALSE = constant(1, "i1"), constant(0, "i1")
 
@@ -40,9 +40,9 @@ def stored_as(dtype: np.dtype) -> str:
 
 
 class Function(ScalarRenderer):
-    """A kernel, which takes (state, lane, begin, end)."""
+    """A kernel, which takes (state, worker, begin, end)."""
 
-    signature: tuple[Value, ...] = (STATE_AT, LANE_AT, BEGIN, END)
+    signature: tuple[Value, ...] = (STATE_AT, WORKER_AT, BEGIN, END)
 
     def __init__(self, program: Translation, shape: Shape, name: str) -> None:
         super().__init__()
@@ -79,8 +79,8 @@ class Function(ScalarRenderer):
         """A field. With `alone` it is an array that this function reaches in no other way."""
         return self._input(path, lambda c: c.at(STATE_AT, STATE.offset(path)), element, alone)
 
-    def lane(self, path: str, element: str = "ptr") -> Value:
-        return self._input((path,), lambda c: c.at(LANE_AT, LANE.offset(path)), element, False)
+    def worker(self, path: str, element: str = "ptr") -> Value:
+        return self._input((path,), lambda c: c.at(WORKER_AT, WORKER.offset(path)), element, False)
 
     def slot(self, name: str, element: str) -> Value:
         """A variable of the driver's, or an array's address."""

@@ -27,12 +27,12 @@ _ROWS_AHEAD, _STORES_AHEAD, _SENDERS_AHEAD = 12, 128, 4096
 
 def functions(program: Translation, shape: Shape, operator: EdgeMap) -> list[Function]:
     found: list[Function] = [_Pull(program, shape, operator)]
-    if _is_sieved(operator):
-        found.append(vertices.sieve(program, shape, operator))
+    if _is_prefiltered(operator):
+        found.append(vertices.prefilter(program, shape, operator))
     return found
 
 
-def _is_sieved(operator: EdgeMap) -> bool:
+def _is_prefiltered(operator: EdgeMap) -> bool:
     """Whether the work list holds only vertices that pass the guard."""
     return operator.guard is not None and operator.to is None and not operator.dense
 
@@ -96,9 +96,9 @@ class _Pull(Function):
         if not operator.dense:
             ahead = code.op("add", position, _ROWS_AHEAD)
             with code.when(code.op("icmp slt", ahead, END)):
-                first = self.offset(self._side, self.get_vertex(self.lane("vertices"), ahead))
+                first = self.offset(self._side, self.get_vertex(self.worker("vertices"), ahead))
                 self.prefetch(self.rows(self._side, "neighbors"), first, "i32")
-            return self.get_vertex(self.lane("vertices"), position)
+            return self.get_vertex(self.worker("vertices"), position)
         streams = {
             load.array: _SENDERS_AHEAD
             for _, load in operator.function.loads()
@@ -115,7 +115,7 @@ class _Pull(Function):
 
     def _may_receive(self, vertex: Value) -> Value:
         code, operator, allowed = self.code, self._operator, TRUE
-        if operator.guard and not _is_sieved(operator):
+        if operator.guard and not _is_prefiltered(operator):
             (allowed,) = self.evaluate(operator.guard)
         if operator.visited is not None and operator.to is not None:
             allowed = code.op("and", allowed, code.invert(self.has("visited", vertex)))

@@ -10,9 +10,9 @@ from phasefit.graph.cpu.kernels.function import (
     BEGIN,
     END,
     FALSE,
-    LANE_AT,
     STATE_AT,
     TRUE,
+    WORKER_AT,
     Function,
     Shape,
     stored_as,
@@ -123,7 +123,7 @@ class _Push(Function):
         with code.count(0, END) as position:
             row = self._bind_staged(position)
             for column, value in row.items():
-                self.put(self.lane(column), code.load(kept, "i64"), value)
+                self.put(self.worker(column), code.load(kept, "i64"), value)
             self.increase(kept, self._matters())
         self._fetch_for_delivery(code.load(kept, "i64"))
         finds = Finds(self, operator.priority) if operator.output else None
@@ -154,7 +154,7 @@ class _Push(Function):
         if not untested:
             return
         with self.code.count(0, count) as position:
-            receiver = self.get_vertex(self.lane("receivers"), position)
+            receiver = self.get_vertex(self.worker("receivers"), position)
             for array in sorted(untested):
                 element = stored_as(self.program.dtype(array))
                 self.prefetch(self.slot(array, "ptr"), receiver, element, to_write=True)
@@ -163,10 +163,10 @@ class _Push(Function):
         """Bind the sender at a position of the work list, and fetch a later one's edges."""
         code, side, sender = self.code, self._side, position
         if not self._operator.everyone:
-            sender = self.get_vertex(self.lane("vertices"), position)
+            sender = self.get_vertex(self.worker("vertices"), position)
             ahead = code.op("add", position, _LOOK_AHEAD)
             with code.when(code.op("icmp slt", ahead, END)):
-                first, last = self.span(side, self.get_vertex(self.lane("vertices"), ahead))
+                first, last = self.span(side, self.get_vertex(self.worker("vertices"), ahead))
                 second = code.intrinsic("smin", code.op("add", first, _EDGES_PER_LINE), last)
                 for edge in (first, second):
                     self.prefetch(self.rows(side, "neighbors"), edge, "i32")
@@ -215,7 +215,7 @@ class _Push(Function):
             else:
                 rows = self.rows(self._side, "weights" if column == "values" else "neighbors")
                 group = code.load(code.at(rows, edge, element), element, _GROUP)
-            self.put(self.lane(column), count, group)
+            self.put(self.worker(column), count, group)
         self.increase(staged, code.intrinsic("smin", code.op("sub", last, edge), _GROUP))
         self.increase(room, constant(_GROUP))
         code.jump_unless(code.op("icmp sge", code.load(room, "i64"), last), again)
@@ -232,13 +232,13 @@ class _Push(Function):
                     count = code.load(staged, "i64")
                     for column, element in self._columns.items():
                         if column == "values" and self._message:
-                            self.put(self.lane(column), count, self.expression(self._message))
+                            self.put(self.worker(column), count, self.expression(self._message))
                         elif column == "values":
                             weight = self.get(self.rows(side, "weights"), edge, element)
-                            self.put(self.lane(column), count, weight)
+                            self.put(self.worker(column), count, weight)
                         else:
                             end = receiver if column == "receivers" else self.bound[SENDER.name]
-                            self.put_vertex(self.lane(column), count, end)
+                            self.put_vertex(self.worker(column), count, end)
                     self.increase(staged, TRUE)
 
     def _flush_if_half_full(self, staged: Value) -> None:
@@ -247,11 +247,11 @@ class _Push(Function):
 
     def _call_flush(self, staged: Value) -> None:
         code = self.code
-        code.call(FLUSH, [STATE_AT, LANE_AT, constant(0), code.load(staged, "i64")], "void")
+        code.call(FLUSH, [STATE_AT, WORKER_AT, constant(0), code.load(staged, "i64")], "void")
         code.store(constant(0), staged)
 
     def _bind_staged(self, position: Value) -> dict[str, Value]:
-        row = {name: self.get(self.lane(name), position, e) for name, e in self._columns.items()}
+        row = {name: self.get(self.worker(name), position, e) for name, e in self._columns.items()}
         for column, parameter in (("receivers", VERTEX), ("senders", SENDER)):
             if column in row:
                 self.bound[parameter.name] = self.code.convert("zext", row[column], "i64")

@@ -2,14 +2,14 @@
 
 import math
 
-from phasefit.graph.cpu.kernels.function import LANE_AT, STATE_AT, Function
-from phasefit.graph.cpu.records import LANE, STATE
+from phasefit.graph.cpu.kernels.function import STATE_AT, WORKER_AT, Function
+from phasefit.graph.cpu.records import STATE, WORKER
 from phasefit.graph.operators.nodes import Routine, VertexMap, identity
 from phasefit.translate.llvm.code import Value, constant, element_of
 
 
 class Finds:
-    """Appends to the lane's buffers without a branch: it always writes, and counts if it is meant.
+    """Appends to the worker's buffers without a branch: it always writes, but may not count.
 
     At most a batch of vertices may be added between `open` and `close`.
     """
@@ -23,7 +23,7 @@ class Finds:
     def open(self) -> None:
         code = self._code
         for name, count in self._counts.items():
-            code.store(code.load(code.at(LANE_AT, LANE.offset(f"{name}.count")), "i64"), count)
+            code.store(code.load(code.at(WORKER_AT, WORKER.offset(f"{name}.count")), "i64"), count)
         if self._priority:
             overfull = code.load(code.at(STATE_AT, STATE.offset("overfull")), "i64")
             horizon, never = self._function.state("horizon", "double"), constant(math.inf, "double")
@@ -31,7 +31,7 @@ class Finds:
 
     def close(self) -> None:
         for count, routine in zip(self._counts.values(), ("accept", "defer"), strict=False):
-            arguments = f"{STATE_AT}, {LANE_AT}, {self._code.load(count, 'i64')}"
+            arguments = f"{STATE_AT}, {WORKER_AT}, {self._code.load(count, 'i64')}"
             self._code.do(f"call void {self._function.state(routine, 'ptr').text}({arguments})")
 
     def expect(self) -> None:
@@ -61,12 +61,14 @@ class Finds:
 
     def append(self, buffer: str, vertex: Value, meant: Value) -> None:
         function, count = self._function, self._counts[buffer]
-        function.put_vertex(function.lane(f"{buffer}.items"), self._code.load(count, "i64"), vertex)
+        function.put_vertex(
+            function.worker(f"{buffer}.items"), self._code.load(count, "i64"), vertex
+        )
         function.increase(count, meant)
 
 
 class Totals:
-    """A reduction's running values, which `close` adds to the lane's."""
+    """A reduction's running values, which `close` adds to the worker's."""
 
     def __init__(self, function: Function, operator: VertexMap) -> None:
         self._function, self._operator = function, operator
@@ -82,11 +84,14 @@ class Totals:
             old = code.load(room, value.element)
             code.store(self._function.combined(operator.reduction, total.dtype, old, value), room)
 
-    def add_lane(self, lane: Value) -> None:
-        """Add a lane's totals, if it has any, and take them from it."""
-        code, flag = self._function.code, self._function.code.at(lane, LANE.offset("has_totals"))
+    def add_worker(self, worker: Value) -> None:
+        """Add a worker's totals, if it has any, and take them from it."""
+        code, flag = (
+            self._function.code,
+            self._function.code.at(worker, WORKER.offset("has_totals")),
+        )
         with code.when(code.op("icmp ne", code.load(flag, "i64"), 0)):
-            kept = code.load(code.at(lane, LANE.offset("totals")), "ptr")
+            kept = code.load(code.at(worker, WORKER.offset("totals")), "ptr")
             elements = [element_of(total.dtype) for total in self._operator.totals]
             self.add([self._function.get(kept, n, each) for n, each in enumerate(elements)])
             code.store(constant(0), flag)
@@ -98,7 +103,7 @@ class Totals:
     def close(self) -> None:
         function, code = self._function, self._function.code
         if self._rooms:
-            self.add_lane(LANE_AT)
+            self.add_worker(WORKER_AT)
             for number, value in enumerate(self.values()):
-                function.put(function.lane("totals"), number, value)
-            code.store(constant(1), code.at(LANE_AT, LANE.offset("has_totals")))
+                function.put(function.worker("totals"), number, value)
+            code.store(constant(1), code.at(WORKER_AT, WORKER.offset("has_totals")))

@@ -1,7 +1,7 @@
-"""`g.table()` on the CPU: each lane has an entry for every vertex, so a look-up is one load.
+"""`g.table()` on the CPU: each worker has an entry for every vertex, so a look-up is one load.
 
 An entry holds its value below the stamp of the call that wrote it. A new stamp thus empties the
-table. The current stamp lies after the lane's last entry.
+table. The current stamp lies after the worker's last entry.
 """
 
 from typing import TYPE_CHECKING
@@ -11,12 +11,12 @@ from phasefit.translate.llvm.code import Value, constant
 if TYPE_CHECKING:
     from phasefit.graph.cpu.kernels.function import Function
 
-_PADDING = 32  # Entries between two lanes' tables.
+_PADDING = 32  # Entries between two workers' tables.
 _STEP = 2**32
 
 
-def table_bytes(vertices: int, lane_count: int) -> int:
-    return 8 * (vertices + _PADDING) * lane_count
+def table_bytes(vertices: int, worker_count: int) -> int:
+    return 8 * (vertices + _PADDING) * worker_count
 
 
 class Table:
@@ -26,7 +26,7 @@ class Table:
         self._function, code = function, function.code
         self._array, vertices = function.slot(array, "ptr"), function.state("vertices")
         self._first = code.op(
-            "mul", function.lane("index", "i64"), code.op("add", vertices, _PADDING)
+            "mul", function.worker("index", "i64"), code.op("add", vertices, _PADDING)
         )
         self._stamp = code.op("add", code.load(self._entry(vertices), "i64"), _STEP)
         code.store(self._stamp, self._entry(vertices))

@@ -2,9 +2,9 @@
 
 import math
 
-from phasefit.graph.cpu.kernels.function import BEGIN, END, LANE_AT, Function, Shape
+from phasefit.graph.cpu.kernels.function import BEGIN, END, WORKER_AT, Function, Shape
 from phasefit.graph.cpu.kernels.results import Finds, Totals
-from phasefit.graph.cpu.records import LANE
+from phasefit.graph.cpu.records import WORKER
 from phasefit.graph.cpu.sweeps import RANGE
 from phasefit.graph.operators.nodes import INDEX, VERTEX, EdgeMap, VertexMap
 from phasefit.graph.operators.translation import Translation
@@ -22,7 +22,7 @@ def each(program: Translation, shape: Shape, name: str, operator: VertexMap) -> 
         with function.code.count(first, last) as position:
             vertex = position
             if not (operator.everyone or operator.counted):
-                vertex = function.get_vertex(function.lane("vertices"), position)
+                vertex = function.get_vertex(function.worker("vertices"), position)
             function.bound[(INDEX if operator.counted else VERTEX).name] = vertex
             if operator.heavy:
                 _fetch_a_later_row(function, operator, position)
@@ -46,15 +46,15 @@ def _fetch_a_later_row(function: Function, operator: VertexMap, position: Value)
     code, reads = function.code, operator.function.reads()
     vertex = code.intrinsic("smin", code.op("add", position, _ROWS_AHEAD), code.op("sub", END, 1))
     if not operator.everyone:
-        vertex = function.get_vertex(function.lane("vertices"), vertex)
+        vertex = function.get_vertex(function.worker("vertices"), vertex)
     for side in (side for side in ("out", "in") if f"{side}_neighbors" in reads):
         function.prefetch(function.rows(side, "neighbors"), function.offset(side, vertex), "i32")
 
 
-def sieve(program: Translation, shape: Shape, operator: EdgeMap) -> Function:
+def prefilter(program: Translation, shape: Shape, operator: EdgeMap) -> Function:
     """For these words of a bitmap, mark the vertices that have an edge and pass the guard."""
     assert operator.guard
-    function = Function(program, shape, "sieve")
+    function = Function(program, shape, "prefilter")
     code, side = function.code, "out" if operator.reverse else "in"
     with code.count(BEGIN, END) as index:
         first, word = code.op("shl", index, 6), function.counter()
@@ -64,12 +64,12 @@ def sieve(program: Translation, shape: Shape, operator: EdgeMap) -> Function:
             passes = code.convert("zext", function.evaluate(operator.guard)[0], "i64")
             code.store(code.op("or", code.load(word, "i64"), code.op("shl", passes, bit)), word)
         nonempty = function.get(function.rows(side, "nonempty"), index, "i64")
-        sieved = function.state("sieved", "ptr", alone=True)
-        function.put(sieved, index, code.op("and", code.load(word, "i64"), nonempty))
+        candidates = function.state("candidates", "ptr", alone=True)
+        function.put(candidates, index, code.op("and", code.load(word, "i64"), nonempty))
     return function
 
 
-def survey(program: Translation, shape: Shape, name: str, operator: EdgeMap) -> Function:
+def priority_range(program: Translation, shape: Shape, name: str, operator: EdgeMap) -> Function:
     """Find the least and the greatest priority beyond the horizon, in a list or a range."""
     assert operator.priority
     function = Function(program, shape, name)
@@ -78,7 +78,7 @@ def survey(program: Translation, shape: Shape, name: str, operator: EdgeMap) -> 
     def visit(listed: bool) -> None:
         with code.count(BEGIN, END) as position:
             vertex = (
-                function.get_vertex(function.lane("vertices"), position) if listed else position
+                function.get_vertex(function.worker("vertices"), position) if listed else position
             )
             function.bound[VERTEX.name] = vertex
             (key,) = function.evaluate(operator.priority)  # type: ignore[arg-type]
@@ -105,7 +105,7 @@ def release(program: Translation, shape: Shape, name: str, operator: EdgeMap) ->
     with function.batches(BEGIN, END) as batch:
         finds.open()
         with code.count(*batch) as position:
-            vertex = function.get_vertex(function.lane("vertices"), position)
+            vertex = function.get_vertex(function.worker("vertices"), position)
             function.bound[VERTEX.name] = vertex
             (key,) = function.evaluate(operator.priority)
             stays = code.op("fcmp ogt", key, function.state("horizon", "double"))
@@ -122,7 +122,7 @@ def release(program: Translation, shape: Shape, name: str, operator: EdgeMap) ->
 
 
 class _Extreme:
-    """A running minimum or maximum of priorities, for the lane's field of this name."""
+    """A running minimum or maximum of priorities, for the worker's field of this name."""
 
     def __init__(self, function: Function, field: str) -> None:
         self._code, self._field = function.code, field
@@ -138,5 +138,5 @@ class _Extreme:
         code.store(code.emit(f"select nnan nsz {better}, {key}, {old}", "double"), self._room)
 
     def close(self) -> None:
-        place = self._code.at(LANE_AT, LANE.offset(self._field))
+        place = self._code.at(WORKER_AT, WORKER.offset(self._field))
         self._code.store(self._code.load(self._room, "double"), place)
