@@ -29,10 +29,10 @@ from phasefit.graph.cpu.machine import typed
 from phasefit.graph.cpu.records import STATE
 from phasefit.graph.schedule import features
 from phasefit.graph.schedule.features import FEATURES
+from phasefit.graph.schedule.models import Model
 from phasefit.graph.schedule.policy import Policy
 from phasefit.graph.schedule.rules import rules_of_thumb
 from phasefit.graph.tuning import corpus, evaluation, retraining, spaces, sweep, training
-from phasefit.graph.tuning.models import Model
 from phasefit.graph.tuning.workload import Workload
 from phasefit.results import tuner
 from phasefit.threads import count as thread_count

@@ -15,7 +15,7 @@ from phasefit.graph import layouts, preparation, tracing
 from phasefit.graph.backend import Job, backend
 from phasefit.graph.operators.translation import VERTEX, Translation
 from phasefit.graph.programs import Program
-from phasefit.graph.schedule import features
+from phasefit.graph.schedule import features, models
 from phasefit.graph.schedule.policy import Policy, Split, Tree, by_profile
 from phasefit.graph.schedule.rules import rules_of_thumb
 from phasefit.graph.schedule.traits import PROFILES, Traits
@@ -108,13 +108,6 @@ def checked(graph: object) -> Graph:
     return graph
 
 
-def trained_trees(traits: Traits, device: str, threads: int) -> tuple[Tree, ...]:
-    """The autotuner's trees for this program and machine, or none."""
-    from phasefit.graph.tuning import models  # Tuning lies above the engine.
-
-    return models.trained_trees(traits, device, threads)
-
-
 def _policy(
     traits: Traits, device: str, threads: int, schedule: Schedule, first: tuple[Tree, ...]
 ) -> Policy:
@@ -123,7 +116,7 @@ def _policy(
         if (schedule.traits.name, schedule.device) != (traits.name, device):
             raise InputError(f"this policy is for {schedule.traits.name} on {schedule.device}")
         return schedule
-    trees = (*first, *trained_trees(traits, device, threads))
+    trees = (*first, *models.trained_trees(traits, device, threads))
     if isinstance(schedule, list | tuple):
         return Policy(traits, device, "", (*trees, *rules_of_thumb(traits, device)), schedule)
     if not isinstance(schedule, str | None):

@@ -8,9 +8,9 @@ import pytest
 from phasefit.errors import FormatError
 from phasefit.graph import algorithms, bfs, traced
 from phasefit.graph.schedule.features import FEATURES
+from phasefit.graph.schedule.models import Machine, Model
 from phasefit.graph.schedule.patterns import candidates
 from phasefit.graph.tuning import corpus, explain, models
-from phasefit.graph.tuning.models import Machine, Model
 from phasefit.graph.tuning.workload import Workload
 from tests.graph.engine import programs
 

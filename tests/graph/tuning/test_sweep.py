@@ -7,8 +7,8 @@ from phasefit.graph.algorithms.checks import WrongAnswerError
 from phasefit.graph.backend import TRACE_RECORD
 from phasefit.graph.cpu.run import CpuRun
 from phasefit.graph.schedule import features
+from phasefit.graph.schedule.models import Model
 from phasefit.graph.tuning import corpus, evaluation, explain, retraining, spaces, sweep, training
-from phasefit.graph.tuning.models import Model
 from phasefit.graph.tuning.stages import Stage
 from phasefit.results import tuner
 from tests.graph.engine import programs

@@ -1,4 +1,10 @@
-"""The autotuner: sweep candidates, train trees on the record, and look the trees up for a run.
+"""The autotuner's training: time every candidate on many graphs, and fit trees to the record.
 
-Every run imports `models`, so this file imports nothing. See docs/autotuner.md.
+This package runs the algorithms, so nothing that they need may import it. A run finds its trees
+through `schedule.models`, which is offered here too, since training ends in `models.install`.
+See docs/autotuner.md.
 """
+
+from phasefit.graph.schedule import models
+
+__all__ = ["models"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from phasefit.errors import InputError
-from phasefit.graph.tuning.models import Machine
+from phasefit.graph.schedule.models import Machine
 from phasefit.results import tuner
 
 ITERATION = "iteration"

@@ -8,7 +8,8 @@ from typing import Any
 
 from phasefit import device as devices
 from phasefit.files import StrPath
-from phasefit.graph.tuning import corpus, models, sweep, training
+from phasefit.graph.schedule import models
+from phasefit.graph.tuning import corpus, sweep, training
 from phasefit.results import tuner
 
 

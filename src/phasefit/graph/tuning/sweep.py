@@ -14,10 +14,11 @@ from phasefit.files import StrPath
 from phasefit.graph import algorithms as known
 from phasefit.graph.backend import backend
 from phasefit.graph.programs import Program
+from phasefit.graph.schedule import models
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.storage import Graph
 from phasefit.graph.templates import Template
-from phasefit.graph.tuning import corpus, models, spaces
+from phasefit.graph.tuning import corpus, spaces
 from phasefit.graph.tuning.stages import StageSweep
 from phasefit.graph.tuning.workload import CLEAR_LOSS, Workload, program_of, typical_source
 from phasefit.results import tuner

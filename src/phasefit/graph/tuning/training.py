@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from phasefit.errors import InputError
+from phasefit.graph.schedule.models import Model
 from phasefit.graph.schedule.patterns import PER_ITERATION, PER_RUN
 from phasefit.graph.schedule.policy import Tree
 from phasefit.graph.schedule.rules import BLOCK_SIZE, METHOD, for_layout
-from phasefit.graph.tuning.models import Model
 from phasefit.graph.tuning.recordings import ITERATION, Decision, Recording, machine_of, recordings
 from phasefit.graph.tuning.spaces import LEADING
 from phasefit.tune import trees
