@@ -18,10 +18,10 @@ from phasefit import device
 from phasefit.device.arrays import DeviceArray
 from phasefit.placement.ranks import Group
 from phasefit.reductions.call import Call
-from phasefit.reductions.forms import Options
+from phasefit.reductions.extraction import ALLOCATORS, SourceLoop
 from phasefit.reductions.independence import Access, linear, unwrapped
 from phasefit.reductions.iterables import callee
-from phasefit.reductions.outline import ALLOCATORS, Site
+from phasefit.reductions.specialisations import Options
 from phasefit.translate import ir
 from phasefit.translate.source import parse
 
@@ -45,7 +45,7 @@ class Across:
         analysis, group = call.analysis, self._group
         axes = _row_axes(call)
         if self._is_repeated(call, axes):
-            self._combined |= {analysis.spelling[name] for name in call.draft.written if name}
+            self._combined |= {analysis.user_names[name] for name in call.lowered.written if name}
             return call.finish(call.totals(self._target, self._options))
 
         ranges = group.gather(call.iterations)
@@ -54,7 +54,7 @@ class Across:
             _require_local_rows(call, axes)
         starts = {name: _on_host(call.arguments[name]) for name in analysis.totals}
         group.require_same(**{
-            f"the starting value of `{analysis.spelling[name]}`": _summary(start)
+            f"the starting value of `{analysis.user_names[name]}`": _summary(start)
             for name, start in starts.items()
             if analysis.totals[name].op not in _IDEMPOTENT
         })  # fmt: skip
@@ -65,12 +65,12 @@ class Across:
             if rule.op in _IDEMPOTENT:
                 rule.combine(totals[name], starts[name], out=totals[name])
             group.combine(totals[name], _OPERATORS[rule.op])
-            self._combined.add(analysis.spelling[name])
+            self._combined.add(analysis.user_names[name])
         return call.finish(totals, ran_elsewhere=any(ranges))
 
-    def sequential(self, site: Site, refusal: Exception) -> None:
+    def sequential(self, source_loop: SourceLoop, refusal: Exception) -> None:
         """Python may run a loop over steps, but not one over rows, of which it has only a share."""
-        if not site.counts_steps:
+        if not source_loop.counts_steps:
             raise refusal
 
     def checked(self, result: Any) -> Any:
@@ -83,16 +83,16 @@ class Across:
     def _is_repeated(self, call: Call, axes: RowAxes) -> bool:
         """Whether a loop is over something that every rank holds whole, such as the clusters."""
         analysis, names = call.analysis, sorted({name for name, _ in axes})
-        if call.site.is_first and call.site.is_last:
+        if call.source_loop.is_first and call.source_loop.is_last:
             return False
-        if any(analysis.spelling[name] in self._combined for name in names):
+        if any(analysis.user_names[name] in self._combined for name in names):
             return True
         samples = [_sample(call.arguments[name]) for name in names if name not in analysis.outputs]
         views = self._group.gather((call.iterations, samples))
         if None in samples or any(view != views[0] for view in views):
             return False
         if analysis.totals:
-            raise call.draft.where.refuse(
+            raise call.lowered.where.refuse(
                 "this loop has the same input on every rank, so it is unclear whether their "
                 "totals should be added",
                 "Give it a function of its own, called with comm= only if they should.",
@@ -118,7 +118,7 @@ def _slope(index: ir.Expr, counter: str) -> int:
 
 
 def _require_local_rows(call: Call, axes: RowAxes) -> None:
-    analysis, where = call.analysis, call.draft.where
+    analysis, where = call.analysis, call.lowered.where
     if call.iterations.start != 0 or call.iterations.step != 1:
         raise where.refuse(
             "with comm=, this range would skip rows on every rank",
@@ -131,10 +131,10 @@ def _require_local_rows(call: Call, axes: RowAxes) -> None:
                     f"with comm=, {fault}",
                     "Pass what is needed as an argument, such as an array of the rows' numbers.",
                 )
-    function = call.site.source.function
-    spelt = frozenset((analysis.spelling[name], axis) for name, axis in axes)
+    function = call.source_loop.source.function
+    spelt = frozenset((analysis.user_names[name], axis) for name, axis in axes)
     if (use := _use_of_row_count(function, where.line, spelt)) is not None:
-        raise call.site.source.at(use).refuse(
+        raise call.source_loop.source.at(use).refuse(
             f"with comm=, `{ast.unparse(use)}` counts only this rank's rows",
             "Count them in the loop, with `count += 1`, or pass the total as an argument.",
         )

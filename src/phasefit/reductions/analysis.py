@@ -1,6 +1,6 @@
 """Proves that a loop is a generalised reduction, and gives each of its variables a role.
 
-An `Analysis` is a `Draft` for given small sizes, which become constants: they remove most bounds
+An `Analysis` is a `LoweredLoop` for given small sizes. Those become constants, which remove
 checks, and some proofs need them.
 """
 
@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from phasefit.reductions.bounds import Bounds
-from phasefit.reductions.draft import Draft, Sizes
 from phasefit.reductions.independence import Access, Scratch, accesses, own_axis, unwrapped
 from phasefit.reductions.loop import Loop, Total
+from phasefit.reductions.lowered import LoweredLoop, Sizes
 from phasefit.reductions.updates import SYMBOLS, Updates
 from phasefit.translate import ir
 from phasefit.translate.assumptions import Measures
@@ -26,11 +26,11 @@ _LARGEST_LOCAL_ARRAY = 2**24
 class Analysis:
     """Raises TranslationError unless the rows can run in any order."""
 
-    def __init__(self, draft: Draft, sizes: Sizes, measures: Measures) -> None:
-        self._bounds = Bounds(draft.counter, measures)
+    def __init__(self, lowered: LoweredLoop, sizes: Sizes, measures: Measures) -> None:
+        self._bounds = Bounds(lowered.counter, measures)
         self.assumptions = self._bounds.assumptions
-        self.draft, self.sizes, self.counter = draft, sizes, draft.counter
-        self.spelling = dict(draft.spelling)
+        self.lowered, self.sizes, self.counter = lowered, sizes, lowered.counter
+        self.user_names = dict(lowered.user_names)
         # A loop with a step is run over 0, 1, 2 and so on.
         first_row = sizes.first_row if sizes.step == 1 else 0
         self._given = {self.counter: (first_row, LARGEST_EXTENT)}
@@ -50,29 +50,29 @@ class Analysis:
         parameters = tuple(name for name in self.function.parameters if name != self.counter)
         spanning = frozenset(
             name
-            for name, axis in draft.row_axes
+            for name, axis in lowered.row_axes
             if axis == 0 and sizes.step == 1 and self._bounds.spans(name, _NO_VARIABLES)
         )
         function = replace(self.function, parameters=parameters)
-        self.loop = Loop(function, self.counter, self.totals, first_row, spanning, self.spelling)
+        self.loop = Loop(function, self.counter, self.totals, first_row, spanning, self.user_names)
 
     def _specialised(self) -> ir.Function:
-        draft, sizes, types = self.draft, self.sizes, dict(self.draft.function.types)
+        lowered, sizes, types = self.lowered, self.sizes, dict(self.lowered.function.types)
         table: dict[ir.Expr, ir.Expr] = {}
-        for name, shape in zip(draft.arrays, sizes.shapes, strict=True):
+        for name, shape in zip(lowered.arrays, sizes.shapes, strict=True):
             types[name] = ir.Array(_dtype(types[name]), shape)
             for axis, size in enumerate(shape):
                 if size is not None:
                     table[ir.Extent(ir.INT, name, axis)] = ir.integer(size)
-        for name, value in zip(draft.integers, sizes.constants, strict=True):
+        for name, value in zip(lowered.integers, sizes.constants, strict=True):
             if value is not None:
                 table[ir.Var(_dtype(types[name]), name)] = ir.Const(_dtype(types[name]), value)
         if sizes.step > 1:
             row = ir.Var(ir.INT, self.counter)
             scaled = ir.Apply(ir.INT, "multiply", (row, ir.integer(sizes.step)), weak=True)
             table[row] = ir.Apply(ir.INT, "add", (scaled, ir.integer(sizes.first_row)), weak=True)
-        body = tuple(ir.substitute(node, table) for node in draft.function.body)
-        function = replace(draft.function, types=types, body=body)
+        body = tuple(ir.substitute(node, table) for node in lowered.function.body)
+        function = replace(lowered.function, types=types, body=body)
         return simplify(function, self._given, self._bounds.natural)
 
     def _check_local_arrays(self) -> None:
@@ -93,7 +93,7 @@ class Analysis:
     def _box_scalars(self) -> list[str]:
         """Make each outside scalar that the loop assigns an array of one element."""
         types, first = dict(self.function.types), (ir.integer(0),)
-        scalars = sorted(name for name in self.draft.written if name not in self.draft.arrays)
+        scalars = sorted(name for name in self.lowered.written if name not in self.lowered.arrays)
         table: dict[ir.Expr, ir.Expr] = {}
         for name in scalars:
             dtype = _dtype(types[name])
@@ -115,13 +115,15 @@ class Analysis:
     def _privatise(self, name: str) -> bool:
         """Give each row its own copy of a work array that was made before the loop."""
         function, kind = self.function, self.function.types[name]
-        if self.spelling[name] not in self.draft.site.scratch or not isinstance(kind, ir.Array):
+        if self.user_names[name] not in self.lowered.source_loop.scratch or not isinstance(
+            kind, ir.Array
+        ):
             return False
         proof = Scratch(name, kind.shape, Ranges(function, self._given))
         proof.follow(function.body, frozenset(), frozenset())
         if proof.proved:
             shape = tuple(ir.integer(size or 0) for size in kind.shape)
-            body = (ir.Allocate(self.draft.where, name, shape), *function.body)
+            body = (ir.Allocate(self.lowered.where, name, shape), *function.body)
             parameters = tuple(other for other in function.parameters if other != name)
             self.function = replace(function, parameters=parameters, body=body)
         return proof.proved
@@ -138,7 +140,7 @@ class Analysis:
             axis = own_axis(function, found, self.counter, ranges)
         if axis is None:
             return False
-        message = f"`{self.spelling[name]}` has a negative index, where two rows could collide"
+        message = f"`{self.user_names[name]}` has a negative index, where two rows could collide"
 
         def guard(block: ir.Block) -> Iterator[ir.Stmt]:
             for node in block:
@@ -173,15 +175,15 @@ class Analysis:
         for node in statements:
             for name in sorted(ir.reads(node) & objects):
                 raise node.where.refuse(
-                    f"`{self.spelling[name]}` is read while the loop is still accumulating it",
+                    f"`{self.user_names[name]}` is read while the loop is still accumulating it",
                     "Use it after the loop, or in a second loop.",
                 )
             if isinstance(node, ir.Accumulate):
                 self._admit(node)
-        for name in set(self.scalars) & self.draft.weak & updates.overflows.keys():
+        for name in set(self.scalars) & self.lowered.weak & updates.overflows.keys():
             self.shadows[name] = f"{name}.size", updates.overflows[name]
             self.totals[f"{name}.size"] = Total.of(self.totals[name].op, ir.FLOAT)
-            self.spelling[f"{name}.size"] = f"the size of {self.spelling[name]}"
+            self.user_names[f"{name}.size"] = f"the size of {self.user_names[name]}"
         for name in self.totals.keys() & self.scalars:
             self._keep_digits(name, statements)
         followers = [shadow for shadow, _ in (*self.shadows.values(), *self.exact.values())]
@@ -201,14 +203,14 @@ class Analysis:
             kind = ir.Expr(dtype, weak=all(each.weak for each in sources))
             self.exact[name] = f"{name}.exact", kind
             self.totals[f"{name}.exact"] = Total.of(op, dtype)
-            self.spelling[f"{name}.exact"] = f"the digits of {self.spelling[name]}"
+            self.user_names[f"{name}.exact"] = f"the digits of {self.user_names[name]}"
 
     def _admit(self, node: ir.Accumulate) -> None:
         total = Total.of(node.op, _dtype(self.function.types[node.array]))
         known = self.totals.setdefault(node.array, total)
         if known.op != node.op:
             raise node.where.refuse(
-                f"`{self.spelling[node.array]}` is updated with both {SYMBOLS[known.op]} and "
+                f"`{self.user_names[node.array]}` is updated with both {SYMBOLS[known.op]} and "
                 f"{SYMBOLS[node.op]}, so the order of the iterations matters",
                 "Use one operator for each array or variable.",
             )
@@ -226,7 +228,7 @@ class Analysis:
                 )
 
     def _not_an_update(self, node: ir.Store) -> Exception:
-        name, value = self.spelling[node.array], node.value
+        name, value = self.user_names[node.array], node.value
         remedy = "Accumulate with one of +=, -=, *=, min, max, and, or; or write only to `out[i]`."
         is_read = any(node.array in ir.reads(each) for each in ir.walk(self.function.body))
         if (
@@ -258,13 +260,13 @@ class Analysis:
                 role += ", at a data-dependent index" * any(map(self._depends_on_row, indices))
             elif name in self.outputs:
                 role = "per-row output"
-            elif any(array == name for array, _ in self.draft.row_axes):
+            elif any(array == name for array, _ in self.lowered.row_axes):
                 role = "streamed input"
             else:
                 role = "broadcast parameter"
-            found[self.spelling[name]] = f"{role}, {_dtype(kind)}"
-        found.setdefault(self.spelling[self.counter], "loop index")
-        for name, spelt in self.spelling.items():
+            found[self.user_names[name]] = f"{role}, {_dtype(kind)}"
+        found.setdefault(self.user_names[self.counter], "loop index")
+        for name, spelt in self.user_names.items():
             if spelt != "result" and name not in self.function.parameters:
                 array = " array" * isinstance(self.function.types[name], ir.Array)
                 found.setdefault(

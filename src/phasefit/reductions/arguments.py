@@ -120,10 +120,10 @@ class WriteCheck:
         self,
         arrays: Mapping[str, Any],
         written: Set[str],
-        spelling: Mapping[str, str],
+        user_names: Mapping[str, str],
         where: ir.Location,
     ) -> None:
-        self._spelling, self._where = spelling, where
+        self._user_names, self._where = user_names, where
         sizes = {name: each.nbytes for name, each in arrays.items() if type(each) is DeviceArray}
         self._on_card, self._on_host = (
             sorted(written & sizes.keys()),
@@ -152,7 +152,7 @@ class WriteCheck:
                 raise self._read_only(name, "no array. Pass a NumPy array that can be written")
             if not flags.forc and _overlaps_itself(arrays[name]):
                 raise self._where.refuse(
-                    f"the elements of `{self._spelling[name]}` alias each other",
+                    f"the elements of `{self._user_names[name]}` alias each other",
                     "Pass a copy of it.",
                 )
         for name, other, overlapping in self._card_pairs:
@@ -165,13 +165,13 @@ class WriteCheck:
     def _read_only(self, name: str, rest: str) -> Exception:
         return InputError(
             f"{self._where.file}, line {self._where.line}: the loop writes "
-            f"`{self._spelling[name]}`, which is read-only or {rest}."
+            f"`{self._user_names[name]}`, which is read-only or {rest}."
         )
 
     def _aliased(self, name: str, other: str) -> Exception:
         return self._where.refuse(
-            f"`{self._spelling[name]}` is written, and is aliased with `{self._spelling[other]}`: "
-            "they share memory",
+            f"`{self._user_names[name]}` is written, and is aliased with "
+            f"`{self._user_names[other]}`: they share memory",
             "Pass a copy of one of them.",
         )
 

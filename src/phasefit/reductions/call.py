@@ -11,8 +11,8 @@ from phasefit import device
 from phasefit.device.arrays import DeviceArray
 from phasefit.errors import InputError
 from phasefit.reductions.cuda.run import Run
-from phasefit.reductions.forms import Form, Options, Variants
 from phasefit.reductions.loop import Kernel, RowError
+from phasefit.reductions.specialisations import LoopCache, Options, Specialisation
 from phasefit.translate import ir
 from phasefit.translate.pairs import PARTS
 
@@ -25,17 +25,24 @@ class Call:
 
     def __init__(
         self,
-        variants: Variants,
-        form: Form,
+        cache: LoopCache,
+        specialisation: Specialisation,
         values: Mapping[str, Any],
         variables: Mapping[str, Any],
     ) -> None:
-        self.variants, self.site, self.variables = variants, variants.site, variables
-        self._form, self.iterations, self.rows = form, form.iterations, form.rows
-        self.draft, self.analysis = draft, analysis = form.draft, form.analysis
-        self._values = draft.with_replacements(values)
-        self.arguments = draft.arguments(self._values)
-        form.check_writes(self.arguments)
+        self.cache, self.source_loop, self.variables = cache, cache.source_loop, variables
+        self._specialisation, self.iterations, self.rows = (
+            specialisation,
+            specialisation.iterations,
+            specialisation.rows,
+        )
+        self.lowered, self.analysis = lowered, analysis = (
+            specialisation.lowered,
+            specialisation.analysis,
+        )
+        self._values = lowered.with_replacements(values)
+        self.arguments = lowered.arguments(self._values)
+        specialisation.check_writes(self.arguments)
         for name in analysis.scalars:
             self.arguments[name] = np.array([self.arguments[name]], analysis.loop.array(name).dtype)
         for name, (shadow, _) in analysis.shadows.items():
@@ -45,7 +52,7 @@ class Call:
             self.arguments[follower] = np.array([total.identity], total.dtype)
 
     def kernel(self, target: str, options: Options) -> Kernel:
-        return self.variants.kernel(self.analysis.loop, target, options)
+        return self.cache.kernel(self.analysis.loop, target, options)
 
     def run(self, target: str, options: Options) -> tuple[Any, ...]:
         """Run the loop and update its objects. Returns the carried variables' new values."""
@@ -59,26 +66,26 @@ class Call:
         results = self.finish(totals)
         for name in run.merge():
             self._warn_of_overflow(name, stacklevel=5)
-        device.gpu().give_back(map(self.arguments.__getitem__, self._form.on_card))
+        device.gpu().give_back(map(self.arguments.__getitem__, self._specialisation.on_card))
         return results
 
     def enqueue(self, options: Options) -> tuple[Any, ...]:
         """`run` on the GPU without waiting. The carried variables stay there, as 0-d arrays."""
         gpu = device.gpu()
-        if self._form.writes_on_host:
+        if self._specialisation.writes_on_host:
             return self.run("cuda", options)
         for name in self.analysis.scalars:
             self.arguments[name] = gpu.full(1, self.arguments[name][0], self.arguments[name].dtype)
         self._start_on_gpu(options, scalars_on_card=True).merge()
         return tuple(
             gpu.export(self.arguments[inner])[0]
-            if (inner := self.draft.parameters[name]) in self.analysis.scalars
+            if (inner := self.lowered.parameters[name]) in self.analysis.scalars
             else self._result(name)
-            for name in self.site.carried
+            for name in self.source_loop.carried
         )
 
     def _start_on_gpu(self, options: Options, scalars_on_card: bool = False) -> Run:
-        gpu, known = device.gpu(), self._form.workspaces
+        gpu, known = device.gpu(), self._specialisation.workspaces
         key = gpu, id(gpu.properties), repr(options) if options else "", scalars_on_card
         workspace = known.get(key)
         if workspace is None:
@@ -89,9 +96,9 @@ class Call:
     def totals(self, target: str, options: Options) -> dict[str, np.ndarray]:
         """Run the loop. Its reduction objects are not yet touched."""
         if target == "cpu":
-            for name in self.draft.arrays:
+            for name in self.lowered.arrays:
                 if isinstance(self.arguments[name], DeviceArray):
-                    spelt = self.draft.spelling[name]
+                    spelt = self.lowered.user_names[name]
                     raise InputError(
                         f"`{spelt}` is on the GPU. Use device='cuda', or copy it back."
                     )
@@ -112,11 +119,11 @@ class Call:
         for name, (shadow, check) in analysis.shadows.items():
             size = analysis.totals[shadow].combine(self.arguments[shadow], totals[shadow])
             if not abs(size[0]) < 2.0**63:
-                raise _failure(check, f", over all of `{analysis.spelling[name]}`")
+                raise _failure(check, f", over all of `{analysis.user_names[name]}`")
         for name, total in totals.items():
             self._merge(name, total)
         value_of = self._result if self.rows or ran_elsewhere else self.variables.__getitem__
-        return tuple(map(value_of, self.site.carried))
+        return tuple(map(value_of, self.source_loop.carried))
 
     def _merge(self, name: str, total: np.ndarray) -> None:
         stored, rule = self.arguments[name], self.analysis.totals[name]
@@ -131,25 +138,25 @@ class Call:
             device.gpu().upload(array, stored)
 
     def _warn_of_overflow(self, name: str, stacklevel: int) -> None:
-        message = f"`{self.analysis.spelling[name]}` overflowed {self.arguments[name].dtype}"
+        message = f"`{self.analysis.user_names[name]}` overflowed {self.arguments[name].dtype}"
         warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
 
     def _result(self, name: str) -> Any:
-        draft, inner = self.draft, self.draft.parameters.get(name, "")
-        if name in draft.replaced:
+        lowered, inner = self.lowered, self.lowered.parameters.get(name, "")
+        if name in lowered.replaced:
             array = self._values[name]
             return device.gpu().export(array) if isinstance(array, DeviceArray) else array
         if inner in self.analysis.exact:
             return self._exact_extreme(self.variables[name], inner)
         if inner in self.analysis.scalars:
             value = self.arguments[inner][0]
-        elif inner in draft.complex and inner not in self.arguments:
+        elif inner in lowered.complex and inner not in self.arguments:
             parts = [np.ravel(self.arguments[f"{inner}.{part}"])[0] for part in PARTS]
-            dtype = draft.function.types[f"{inner}.real"]
+            dtype = lowered.function.types[f"{inner}.real"]
             value = np.array(parts, dtype).view(np.result_type(dtype, 1j))[0]
         else:
             return self.variables[name]
-        return value.item() if inner in draft.weak else value
+        return value.item() if inner in lowered.weak else value
 
     def _exact_extreme(self, start: Any, inner: str) -> Any:
         follower, kind = self.analysis.exact[inner]

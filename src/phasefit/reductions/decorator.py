@@ -19,9 +19,9 @@ from phasefit.placement import ranks
 from phasefit.reductions import pickling
 from phasefit.reductions.across import Across
 from phasefit.reductions.call import Call
-from phasefit.reductions.forms import Options, Variants
-from phasefit.reductions.outline import Outline, Site
+from phasefit.reductions.extraction import LoopExtractor, SourceLoop
 from phasefit.reductions.runner import Refusal, Runner, reason_of
+from phasefit.reductions.specialisations import LoopCache, Options
 from phasefit.translate.source import python_function
 
 
@@ -46,9 +46,9 @@ class Reduction:
         plain = self.py_func
         if plain.__code__ is not self._code:
             self._names = plain.__code__.co_varnames[: plain.__code__.co_argcount]
-            self._outline = Outline(plain)
-            self._host = self._outline.host()
-            self._variants = [Variants(site) for site in self._outline.sites]
+            self._extractor = LoopExtractor(plain)
+            self._host = self._extractor.host()
+            self._caches = [LoopCache(source_loop) for source_loop in self._extractor.source_loops]
             self._plain = pickling.renamed(plain, f"{plain.__qualname__}._plain")
             self._code, _BY_PLAIN_FUNCTION[self._plain] = plain.__code__, self
         self._host.__defaults__, self._host.__kwdefaults__ = (
@@ -87,14 +87,14 @@ class Reduction:
             with ranks.together(comm) as group:
                 if group.size > 1:
                     job = Across(group, devices.resolve(device), options or {})
-                    runner = Runner(self._variants, job.run, job.sequential)
+                    runner = Runner(self._caches, job.run, job.sequential)
                     return job.checked(self._host(runner, *args, **named))
         target = devices.resolve(device)
 
         def run(call: Call) -> tuple[Any, ...]:
             return call.run(target, options or {})
 
-        return self._host(Runner(self._variants, run), *args, **named)
+        return self._host(Runner(self._caches, run), *args, **named)
 
     def explain(
         self, *args: Any, device: str = "auto", options: Options | None = None, **named: Any
@@ -103,7 +103,7 @@ class Reduction:
         target = devices.resolve(device)
         lines: list[str] = []
         for call in self._rehearse(args, named, lines):
-            where, roles = call.draft.where, call.analysis.roles()
+            where, roles = call.lowered.where, call.analysis.roles()
             plan = call.kernel(target, options or {}).explain(call.arguments, call.rows)
             width = max(map(len, roles), default=0)
             lines.append(f"{where.file}, line {where.line}: {len(call.rows):,} iterations")
@@ -150,35 +150,33 @@ class Reduction:
         self._refresh()
         args, named = self._shaped(args, named)
         signature = inspect.signature(self.py_func, follow_wrapped=False)
-        calls: dict[Variants, Call] = {}
-        sequential: dict[Site, Refusal] = {}
+        calls: dict[LoopCache, Call] = {}
+        sequential: dict[SourceLoop, Refusal] = {}
 
         def note(call: Call) -> tuple[Any, ...]:
-            calls[call.variants] = call
-            if call.site.is_last:
+            calls[call.cache] = call
+            if call.source_loop.is_last:
                 raise _Rehearsed
             return call.run(devices.resolve("auto"), {})
 
-        def note_sequential(site: Site, refusal: Refusal) -> None:
-            sequential[site] = refusal
+        def note_sequential(source_loop: SourceLoop, refusal: Refusal) -> None:
+            sequential[source_loop] = refusal
             if not copies_all:
                 raise _Rehearsed
 
         for copies_all in (False, True):
             bound = signature.bind(*args, **named)
             for name, value in bound.arguments.items():
-                if copies_all or name in self._outline.touched:
+                if copies_all or name in self._extractor.touched:
                     bound.arguments[name] = _copy(value)
             with contextlib.suppress(_Rehearsed):
-                self._host(
-                    Runner(self._variants, note, note_sequential), *bound.args, **bound.kwargs
-                )
+                self._host(Runner(self._caches, note, note_sequential), *bound.args, **bound.kwargs)
             if not sequential:
                 break
         if not calls:
             raise InputError(f"with these arguments, {self.py_func.__name__} reaches no loop")
-        for site, refusal in sequential.items() if notes is not None else ():
-            where = f"{site.where.file}, line {site.where.line}"
+        for source_loop, refusal in sequential.items() if notes is not None else ():
+            where = f"{source_loop.where.file}, line {source_loop.where.line}"
             notes.append(f"{where}: runs in order, as Python: {reason_of(refusal)}")  # type: ignore[union-attr]
         return list(calls.values())
 
@@ -216,7 +214,7 @@ def enqueue(loop: Reduction, *args: Any, options: Options | None = None) -> Any:
     reported, so this is for phasefit's own loops, whose indices are known to be in range.
     """
     run = functools.partial(Call.enqueue, options=options or {})
-    return loop._host(Runner(loop._variants, run), *args)
+    return loop._host(Runner(loop._caches, run), *args)
 
 
 class _Rehearsed(BaseException):

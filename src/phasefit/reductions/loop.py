@@ -63,7 +63,7 @@ class Loop:
     totals: Mapping[str, Total]
     first_row: int = -(2**62)  # No row is lower.
     spanning: frozenset[str] = frozenset()  # Arrays that have every row on their first axis.
-    spelling: Mapping[str, str] = field(default_factory=dict)  # What the user calls each name.
+    user_names: Mapping[str, str] = field(default_factory=dict)  # What the user calls each name.
 
     def array(self, name: str) -> ir.Array:
         kind = self.function.types[name]

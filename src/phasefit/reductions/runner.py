@@ -6,8 +6,8 @@ from typing import Any
 
 from phasefit.errors import InputError, TranslationError
 from phasefit.reductions.call import Call
-from phasefit.reductions.forms import Variants
-from phasefit.reductions.outline import Site
+from phasefit.reductions.extraction import SourceLoop
+from phasefit.reductions.specialisations import LoopCache
 
 Refusal = InputError | TranslationError
 
@@ -22,37 +22,37 @@ class Runner:
 
     def __init__(
         self,
-        variants: list[Variants],
+        caches: list[LoopCache],
         handle: Callable[[Call], tuple[Any, ...]],
-        on_sequential: Callable[[Site, Refusal], None] | None = None,
+        on_sequential: Callable[[SourceLoop, Refusal], None] | None = None,
     ) -> None:
-        self._variants, self._handle, self._on_sequential = variants, handle, on_sequential
-        self._sequential: dict[Site, Refusal] = {}
+        self._caches, self._handle, self._on_sequential = caches, handle, on_sequential
+        self._sequential: dict[SourceLoop, Refusal] = {}
         self._short_runs = 0
 
     def run(self, number: int, variables: dict[str, Any]) -> tuple[Any, ...] | None:
         """Run a loop, and return the variables that it assigns. None leaves the loop to Python."""
-        variants = self._variants[number]
-        site = variants.site
+        cache = self._caches[number]
+        source_loop = cache.source_loop
         try:
-            rows = site.iterable.rows(variables)
-            values, form = variants.prepare(rows, variables)
+            rows = source_loop.iterable.rows(variables)
+            values, specialisation = cache.prepare(rows, variables)
         except (InputError, TranslationError) as refusal:
-            if not site.has_inner_loops:
-                raise self._explained(site, refusal) from None
-            self._sequential[site] = refusal
+            if not source_loop.has_inner_loops:
+                raise self._explained(source_loop, refusal) from None
+            self._sequential[source_loop] = refusal
             if self._on_sequential:
-                self._on_sequential(site, refusal)
+                self._on_sequential(source_loop, refusal)
             return None
-        if site.outer and len(rows) < _FEW_ROWS:
-            self._note_short_run(site.outer)
-        return self._handle(Call(variants, form, values, variables))
+        if source_loop.outer and len(rows) < _FEW_ROWS:
+            self._note_short_run(source_loop.outer)
+        return self._handle(Call(cache, specialisation, values, variables))
 
-    def _explained(self, site: Site, refusal: Refusal) -> Refusal:
+    def _explained(self, source_loop: SourceLoop, refusal: Refusal) -> Refusal:
         """The refusal of the loop that was most likely meant to be parallel, with one other."""
-        around: list[Site] = []
-        while site.outer:
-            around.insert(0, site := site.outer)
+        around: list[SourceLoop] = []
+        while source_loop.outer:
+            around.insert(0, source_loop := source_loop.outer)
         if not around or not isinstance(refusal, TranslationError):
             return refusal.with_traceback(None)
         main: Refusal = refusal
@@ -64,7 +64,7 @@ class Runner:
         remedy = f"{main.remedy} The loop {place} it is not parallel either: {reason_of(other)}."
         return TranslationError(main.file, main.line, main.reason, remedy)
 
-    def _note_short_run(self, outer: Site) -> None:
+    def _note_short_run(self, outer: SourceLoop) -> None:
         self._short_runs += 1
         if self._short_runs == _MANY_RUNS:
             warnings.warn_explicit(

@@ -5,10 +5,10 @@ import inspect
 from dataclasses import dataclass
 from typing import Any
 
+from phasefit.translate.live_ranges import LiveRanges
 from phasefit.translate.source import Source, as_definition, python_function
 from phasefit.translate.statements import Frame, Lowering
-from phasefit.translate.values import Static, Value
-from phasefit.translate.webs import Webs
+from phasefit.translate.values import Call, Static, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class _Definition:
     """A nested function. It stands in the outer syntax tree as a constant."""
 
     source: Source
-    webs: Webs
+    live_ranges: LiveRanges
     signature: inspect.Signature
 
     def __repr__(self) -> str:
@@ -43,7 +43,7 @@ class WithClosures(Lowering):
     """A nested function is inlined wherever it is called, like any other helper."""
 
     @classmethod
-    def prepared(cls, source: Source) -> tuple[Source, Webs]:
+    def prepared(cls, source: Source) -> tuple[Source, LiveRanges]:
         return source, _prepare(source)[0]
 
     def known(self, value: Any, stem: str = "table") -> Value:
@@ -54,34 +54,28 @@ class WithClosures(Lowering):
     def variable(self, node: ast.Name) -> Value | None:
         found, frame = super().variable(node), self.frame.enclosing
         while found is None and frame:
-            if (web := frame.webs.shared.get(node.id)) is not None:
-                if web in frame.bound:
-                    return frame.bound[web]
-                if web not in frame.names:
+            if (live_range := frame.live_ranges.shared.get(node.id)) is not None:
+                if live_range in frame.bound:
+                    return frame.bound[live_range]
+                if live_range not in frame.names:
                     raise self.source.at(node).refuse(
                         f"`{node.id}` is read before it is set",
                         "Give it a value before this function is used.",
                     )
                 self._frames.append(frame)
-                found = self._slot(web, node.id)
+                found = self._slot(live_range, node.id)
                 self._frames.pop()
             frame = frame.enclosing
         return found
 
-    def call(
-        self,
-        function: Any,
-        args: list[Value],
-        named: dict[str, Value],
-        node: ast.Call,
-        pending: set[str],
-    ) -> Value:
+    def call(self, call: Call) -> Value:
+        function, args, named, _, _ = call
         if not isinstance(function, Closure):
-            return super().call(function, args, named, node, pending)
-        self.loaded = pending
+            return super().call(call)
+        self.loaded = call.pending
         nested = function.definition
         return self.expand(
-            nested.source, nested.webs, nested.signature, args, named, function.frame
+            nested.source, nested.live_ranges, nested.signature, args, named, function.frame
         )
 
 
@@ -93,14 +87,14 @@ def parameter_count(function: Any) -> int | None:
     return plain and plain.__code__.co_argcount - len(plain.__defaults__ or ())
 
 
-def _prepare(source: Source) -> tuple[Webs, frozenset[str]]:
+def _prepare(source: Source) -> tuple[LiveRanges, frozenset[str]]:
     """Replace the nested functions by constants. Also returns the names that they read outside."""
     replacer = _Replacer(source)
     source.tree.body = [replacer.visit(statement) for statement in source.tree.body]
-    webs = Webs(source.tree.body)
+    live_ranges = LiveRanges(source.tree.body)
     for name in replacer.free:
-        webs.share(name, name in _parameters(source.tree))
-    return webs, frozenset(replacer.free)
+        live_ranges.share(name, name in _parameters(source.tree))
+    return live_ranges, frozenset(replacer.free)
 
 
 def _parameters(tree: ast.FunctionDef) -> list[str]:
@@ -126,7 +120,7 @@ class _Replacer(ast.NodeTransformer):
                 "a nested function has a decorator, a default or a starred parameter",
                 "Give it plain parameters. It can read the outer function's variables.",
             )
-        webs, free = _prepare(Source(self._outer.function, tree))
+        live_ranges, free = _prepare(Source(self._outer.function, tree))
         mentions = [
             node for part in tree.body for node in ast.walk(part) if isinstance(node, ast.Name)
         ]
@@ -137,5 +131,5 @@ class _Replacer(ast.NodeTransformer):
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in _parameters(tree)])
         source = _NestedSource(self._outer.function, tree, frozenset(own))
-        definition: Any = _Definition(source, webs, signature)
+        definition: Any = _Definition(source, live_ranges, signature)
         return ast.copy_location(ast.Constant(definition), tree)

@@ -5,6 +5,7 @@ type leaves open.
 """
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from phasefit.translate import ir
 from phasefit.translate.library import FLOAT_FUNCTIONS, ROUNDINGS
-from phasefit.translate.render import INFIX, Renderer, indent
 
 _C_TYPES = {
     **{"bool": "bool", "float32": "float", "float64": "double"},
@@ -20,8 +20,14 @@ _C_TYPES = {
     **{"uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned"},
     "uint64": "unsigned long long",
 }
+_INFIX = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/"},
+    **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
+    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"equal": "==", "not_equal": "!="},
+}
 _TEMPLATES = {
-    **{op: f"({{0}} {symbol} {{1}})" for op, symbol in INFIX.items()},
+    **{op: f"({{0}} {symbol} {{1}})" for op, symbol in _INFIX.items()},
     "negative": "(-{0})",
     "invert": "(~{0})",
     "logical_not": "(!{0})",
@@ -39,8 +45,42 @@ def c_type(dtype: np.dtype) -> str:
     return _C_TYPES[dtype.name]
 
 
-class CudaRenderer(Renderer):
+def indent(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class CudaRenderer:
+    """`ir.Load` is rendered by `load`, `ir.If` by `if_`, and so on. Statements give lines."""
+
     header = Path(__file__).with_name("python.cuh").read_text()
+
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+
+    def name(self, name: str) -> str:
+        """The user's names all end in an underscore, so that no keyword or name of ours clashes."""
+        return re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):x}", name) + "_"
+
+    def expression(self, node: ir.Expr) -> str:
+        return getattr(self, type(node).__name__.lower())(node)
+
+    def statement(self, node: ir.Stmt) -> list[str]:
+        kind = type(node).__name__.lower()
+        return (getattr(self, kind, None) or getattr(self, f"{kind}_"))(node)
+
+    def block(self, block: ir.Block) -> list[str]:
+        return [line for statement in block for line in self.statement(statement)]
+
+    def var(self, node: ir.Var) -> str:
+        return self.name(node.name)
+
+    def load(self, node: ir.Load) -> str:
+        return self.element(node.array, node.indices)
+
+    def array_type(self, name: str) -> ir.Array:
+        kind = self.function.types[name]
+        assert isinstance(kind, ir.Array)
+        return kind
 
     def definition(self, name: str) -> str:
         function = self.function

@@ -17,7 +17,7 @@ from phasefit.translate.arithmetic import COMPARISONS, Arithmetic, constant, joi
 from phasefit.translate.ir import BOOL, INT, Apply, Const, Expr, predicate
 from phasefit.translate.library import scalar_function
 from phasefit.translate.source import MISSING, Capture, Member, Outer, Source, python_function
-from phasefit.translate.values import Static, Tensor, Value, View
+from phasefit.translate.values import Call, Static, Tensor, Value, View
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
@@ -327,20 +327,14 @@ class Expressions(Arithmetic, ABC):
         pending = set(self.loaded)
         args = [self._argument(arg) for arg in node.args]
         named = {str(word.arg): self.value(word.value) for word in node.keywords}
-        return self.call(callee.value, args, named, node, pending)
+        return self.call(Call(callee.value, args, named, node, pending))
 
     def _argument(self, node: ast.expr) -> Value:
         return self.value(node)
 
-    def call(
-        self,
-        function: Any,
-        args: list[Value],
-        named: dict[str, Value],
-        node: ast.Call,
-        pending: set[str],
-    ) -> Value:
-        """`pending` are the arrays that the statement had read before the arguments."""
+    def call(self, call: Call) -> Value:
+        """Lower a call, and return its value. Each dialect adds the functions that it knows."""
+        function, args, named, node, _ = call
         match args:
             case [View(shape=shape)] if function is len:
                 return shape[0]
@@ -364,7 +358,7 @@ class Expressions(Arithmetic, ABC):
         helper = python_function(function)
         if not helper or str(helper.__module__).partition(".")[0] in ("numpy", "scipy", "random"):
             raise self.unsupported(node)
-        self.loaded = pending  # The arguments are evaluated before the helper's body.
+        self.loaded = call.pending  # The arguments are evaluated before the helper's body.
         return self.inline(helper, args, named)
 
     def scalar_rule(self, function: Any) -> Callable[..., Expr] | None:

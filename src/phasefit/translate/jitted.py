@@ -16,7 +16,7 @@ from phasefit.translate.arrays.calls import WithArrays
 from phasefit.translate.ir import BOOL, INT, Const, Expr
 from phasefit.translate.mixed import plain
 from phasefit.translate.source import python_function
-from phasefit.translate.values import Static, Value
+from phasefit.translate.values import Call, Static, Value
 
 _UNSIGNED = np.dtype(np.uint64)
 _SHRINKING = ("remainder", "floor_divide", "right_shift", "bitwise_and", "bitwise_xor")
@@ -27,41 +27,34 @@ class WithJitted(WithArrays):
         super().__init__(*arguments)
         self._jitted: Any = None  # The innermost function under njit that is being expanded.
 
-    def call(
-        self,
-        function: Any,
-        args: list[Value],
-        named: dict[str, Value],
-        node: ast.Call,
-        pending: set[str],
-    ) -> Value:
+    def call(self, call: Call) -> Value:
+        function, args, _, node, _ = call
         if hasattr(function, "nopython_signatures"):
-            return self._call_jitted(function, args, named, node, pending)
+            return self._call_jitted(call)
         if not self._jitted or python_function(function) or not self.scalar_rule(function):
-            return super().call(function, args, named, node, pending)
+            return super().call(call)
         if function is pow and len(args) == 2:
             return self.operate("power", args[0], args[1], node)
         checked, self.checked = self.checked, False
-        result = super().call(function, list(map(_typed, args)), named, node, pending)
+        result = super().call(call._replace(args=list(map(_typed, args))))
         self.checked = checked
         return result
 
     def function(self, op: str, args: Any, raises: bool) -> Expr:
         return super().function(op, args, raises and not self._jitted)
 
-    def _set(self, web: Any, stem: str, value: Expr) -> None:
-        super()._set(web, stem, _typed(value) if self._jitted else value)
+    def _set(self, live_range: Any, stem: str, value: Expr) -> None:
+        super()._set(live_range, stem, _typed(value) if self._jitted else value)
 
-    def _call_jitted(
-        self, jitted: Any, args: list[Value], named: dict[str, Value], node: ast.Call, pending: set
-    ) -> Value:
+    def _call_jitted(self, call: Call) -> Value:
+        jitted, args, named, node, _ = call
         signatures = [] if jitted._can_compile else jitted.nopython_signatures
         if jitted.locals or len(signatures) > 1 or (signatures and named):
             raise self.unsupported(node, "Give the helper one signature or none, and no `locals`.")
         for signature in signatures:
             args = [self._declared(*pair) for pair in zip(args, signature.args, strict=False)]
         outer, self._jitted = self._jitted, jitted
-        result = super().call(jitted.py_func, args, named, node, pending)
+        result = super().call(call._replace(function=jitted.py_func, args=args))
         self._jitted = outer
         for signature in signatures:
             result = self._declared(result, signature.return_type)

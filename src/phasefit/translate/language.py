@@ -15,7 +15,7 @@ from phasefit.translate.assumptions import Assumptions
 from phasefit.translate.jitted import WithJitted
 from phasefit.translate.mixed import without_cases
 from phasefit.translate.source import Source
-from phasefit.translate.statements import Kind, settle
+from phasefit.translate.statements import Kind, lower_with_types
 from phasefit.translate.values import View
 
 
@@ -47,4 +47,4 @@ def lower_loop(
     notes = Notes(examples, assumptions)
     while True:
         with contextlib.suppress(StartAgain):
-            return settle(Language, source, kinds, True, notes)
+            return lower_with_types(Language, source, kinds, True, notes)

@@ -61,26 +61,28 @@ class WithMixedTypes(WithComplex):
         storage = join(integers).dtype if _is_integer(join(integers)) else INT
         return _Tagged(kind.dtype, tuple(kinds), storage, weak=kind.weak)
 
-    def _tag_type(self, web: Hashable) -> _Tagged | None:
+    def _tag_type(self, live_range: Hashable) -> _Tagged | None:
         """A variable that the rows share keeps one type, for their order must not matter."""
-        frame, kind = self.frame, self.settled.get((self.frame.path, web))
-        shared = not frame.path and any(frame.webs.of(name) == web for name in frame.entry)
+        frame, kind = self.frame, self.settled.get((self.frame.path, live_range))
+        shared = not frame.path and any(
+            frame.live_ranges.of(name) == live_range for name in frame.entry
+        )
         return kind if isinstance(kind, _Tagged) and not shared else None
 
-    def _storage(self, web: Hashable, stem: str, kind: _Tagged) -> tuple[Var, Var, Var]:
+    def _storage(self, live_range: Hashable, stem: str, kind: _Tagged) -> tuple[Var, Var, Var]:
         """The tag, and the variables for integers and for floats."""
-        key = self.frame.path, web
+        key = self.frame.path, live_range
         if key not in self._tagged:
             dtypes = _TAG, kind.integers, kind.kinds[-1][0]
             tag, whole, real = (Var(dtype, self.declare(stem, dtype)) for dtype in dtypes)
             self._tagged[key] = tag, whole, real
-            self.frame.names[web], self.spelling[whole.name] = whole.name, stem
+            self.frame.names[live_range], self.user_names[whole.name] = whole.name, stem
         return self._tagged[key]
 
-    def _slot(self, web: Hashable, stem: str, value: Expr | None = None) -> Any:
-        if not (kind := self._tag_type(web)):
-            return super()._slot(web, stem, value)
-        tag, whole, real = self._storage(web, stem, kind)
+    def _slot(self, live_range: Hashable, stem: str, value: Expr | None = None) -> Any:
+        if not (kind := self._tag_type(live_range)):
+            return super()._slot(live_range, stem, value)
+        tag, whole, real = self._storage(live_range, stem, kind)
         cases = []
         for number, (dtype, weak) in enumerate(kind.kinds):
             content = self.cast(whole if dtype.kind in "biu" else real, dtype)
@@ -90,10 +92,10 @@ class WithMixedTypes(WithComplex):
         plain = whole if _is_integer(kind) else self._selected(cases, kind.dtype)
         return Mixed(kind.dtype, replace(plain, weak=kind.weak), tuple(cases), weak=kind.weak)
 
-    def _set(self, web: Hashable, stem: str, value: Expr) -> None:
-        self.assigned.setdefault((self.frame.path, web), []).append(value)
-        if not (kind := self._tag_type(web)):
-            super()._set(web, stem, plain(value))
+    def _set(self, live_range: Hashable, stem: str, value: Expr) -> None:
+        self.assigned.setdefault((self.frame.path, live_range), []).append(value)
+        if not (kind := self._tag_type(live_range)):
+            super()._set(live_range, stem, plain(value))
             return
         tags: list[Case] = []
         contents: tuple[list[Case], list[Case]] = [], []
@@ -102,7 +104,7 @@ class WithMixedTypes(WithComplex):
             number = kind.kinds.index(own) if own in kind.kinds else len(kind.kinds) - 1
             tags.append((condition, Const(_TAG, number)))
             contents[not _is_integer(each)].append((condition, each))
-        tag, whole, real = self._storage(web, stem, kind)
+        tag, whole, real = self._storage(live_range, stem, kind)
         for slot, cases in ((whole, contents[0]), (real, contents[1]), (tag, tags)):
             if cases:  # The tag comes last, since the value may depend on it.
                 self.block.append(
@@ -149,7 +151,9 @@ class WithMixedTypes(WithComplex):
     def _is_shared(self, value: Expr) -> bool:
         """Whether this may be a running total, whose update must keep a form that is recognised."""
         root = self._frames[0]
-        totals = {inner for name, inner in self.parameters.items() if root.webs.assignments(name)}
+        totals = {
+            inner for name, inner in self.parameters.items() if root.live_ranges.assignments(name)
+        }
         return bool(ir.reads(plain(value)) & (totals | self._updated & {*self.parameters.values()}))
 
     def _statement(self, node: ast.stmt) -> None:

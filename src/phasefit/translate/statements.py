@@ -14,9 +14,9 @@ from phasefit.translate import ir
 from phasefit.translate.arithmetic import Provisional, join
 from phasefit.translate.expressions import OPERATORS, Expressions
 from phasefit.translate.ir import BOOL, INT, Const, Expr, Var
+from phasefit.translate.live_ranges import LiveRanges
 from phasefit.translate.source import Source, parse
 from phasefit.translate.values import Static, Value, View
-from phasefit.translate.webs import Webs
 
 # What an argument is: an array, a fixed object, or a scalar typed like this bare expression.
 Kind = ir.Array | Static | Expr
@@ -32,7 +32,7 @@ class Frame:
     """One function, or one expansion of a helper."""
 
     source: Source
-    webs: Webs
+    live_ranges: LiveRanges
     path: tuple[Hashable, ...]  # The calls that led here, which name the frame in every pass.
     entry: set[str] = field(default_factory=set)
     bound: dict[Hashable, Value] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Lowering(Expressions):
         super().__init__(checked)
         self.settled = settled
         self.assigned: dict[Hashable, list[Expr]] = {}
-        self.spelling: dict[str, str] = {}  # The user's name for each variable and array.
+        self.user_names: dict[str, str] = {}  # The user's name for each variable and array.
         self.parameters: dict[str, str] = {}
         self.weak: set[str] = set()
         self._parsed = parsed
@@ -66,18 +66,18 @@ class Lowering(Expressions):
     def frame(self) -> Frame:
         return self._frames[-1]
 
-    def run(self, source: Source, webs: Webs, arguments: Mapping[str, Kind]) -> None:
-        self._frames.append(Frame(source, webs, (), set(arguments)))
+    def run(self, source: Source, live_ranges: LiveRanges, arguments: Mapping[str, Kind]) -> None:
+        self._frames.append(Frame(source, live_ranges, (), set(arguments)))
         self.source, self.where = source, source.at(source.tree)
         for name, kind in arguments.items():
-            web = webs.of(name)
+            live_range = live_ranges.of(name)
             if isinstance(kind, Static):
-                self.frame.bound[web] = self.known(kind.value, name)
+                self.frame.bound[live_range] = self.known(kind.value, name)
             elif isinstance(kind, ir.Array):
-                view = self.frame.bound[web] = self.view(name, kind)
-                self.parameters[name], self.spelling[view.array] = view.array, name
+                view = self.frame.bound[live_range] = self.view(name, kind)
+                self.parameters[name], self.user_names[view.array] = view.array, name
             else:
-                self.parameters[name] = self._slot(web, name, kind).name
+                self.parameters[name] = self._slot(live_range, name, kind).name
         self.statements(source.tree.body)
 
     def result_types(self) -> tuple[np.dtype, ...]:
@@ -85,35 +85,41 @@ class Lowering(Expressions):
 
     def variable(self, node: ast.Name) -> Value | None:
         frame = self.frame
-        is_assigned = node.id not in frame.webs.sources.get(node, {node.id})  # As in a generator.
+        is_assigned = node.id not in frame.live_ranges.sources.get(
+            node, {node.id}
+        )  # As in a generator.
         if node.id not in frame.entry and not self.source.is_local(node.id) and not is_assigned:
             return None
-        web = frame.webs.of(node)
-        unset = node.id in frame.webs.sources[node] and node.id not in frame.entry
-        if unset or not (web in frame.bound or web in frame.names):
+        live_range = frame.live_ranges.of(node)
+        unset = node.id in frame.live_ranges.sources[node] and node.id not in frame.entry
+        if unset or not (live_range in frame.bound or live_range in frame.names):
             raise self.source.at(node).refuse(
                 f"`{node.id}` may be read before it is set, or keep an earlier iteration's value",
                 "Give it a value on every path that leads here.",
             )
-        return frame.bound[web] if web in frame.bound else self._slot(web, node.id)
+        return (
+            frame.bound[live_range]
+            if live_range in frame.bound
+            else self._slot(live_range, node.id)
+        )
 
-    def _slot(self, web: Hashable, stem: str, value: Expr | None = None) -> Var:
+    def _slot(self, live_range: Hashable, stem: str, value: Expr | None = None) -> Var:
         """The variable for a web, noting a value that it has to hold."""
-        key = self.frame.path, web
+        key = self.frame.path, live_range
         if value is not None:
             self.assigned.setdefault(key, []).append(value)
         kind = self.settled.get(key) or join(self.assigned[key])
-        if web not in self.frame.names:
-            self.frame.names[web] = self.declare(stem, kind.dtype)
-        name = self.frame.names[web]
-        self.spelling[name] = stem
+        if live_range not in self.frame.names:
+            self.frame.names[live_range] = self.declare(stem, kind.dtype)
+        name = self.frame.names[live_range]
+        self.user_names[name] = stem
         if kind.weak:
             self.weak.add(name)
         literal = key not in self.settled and all(isinstance(v, Const) for v in self.assigned[key])
         return (Provisional if literal else Var)(kind.dtype, name, weak=kind.weak)
 
-    def _set(self, web: Hashable, stem: str, value: Expr) -> None:
-        slot = self._slot(web, stem, value)
+    def _set(self, live_range: Hashable, stem: str, value: Expr) -> None:
+        slot = self._slot(live_range, stem, value)
         # Until the types settle, a literal may not fit the slot that it is headed for.
         fits = join([Expr(slot.dtype), value]).dtype == slot.dtype
         value = self.cast(value, slot.dtype) if fits else ir.Cast(slot.dtype, value)
@@ -121,22 +127,22 @@ class Lowering(Expressions):
 
     def _bind(self, mention: ast.Name | str, value: Value) -> None:
         name = mention if isinstance(mention, str) else mention.id
-        frame, web = self.frame, self.frame.webs.of(mention)
-        others = len(frame.webs.assignments(web)) - (mention is not name)
-        only_value = not others and (mention is name or frame.webs.of(name) != web)
-        if isinstance(value, Const) and only_value and web not in frame.names:
-            frame.bound[web] = value
-        elif isinstance(value, Expr) and web not in frame.bound:
-            self._set(web, name, value)
-        elif web in frame.bound or web in frame.names:
+        frame, live_range = self.frame, self.frame.live_ranges.of(mention)
+        others = len(frame.live_ranges.assignments(live_range)) - (mention is not name)
+        only_value = not others and (mention is name or frame.live_ranges.of(name) != live_range)
+        if isinstance(value, Const) and only_value and live_range not in frame.names:
+            frame.bound[live_range] = value
+        elif isinstance(value, Expr) and live_range not in frame.bound:
+            self._set(live_range, name, value)
+        elif live_range in frame.bound or live_range in frame.names:
             raise self.where.refuse(
                 f"`{name}` stands for more than one array or object",
                 "Give each its own name, and update arrays one element at a time.",
             )
         else:
-            frame.bound[web] = self._snapshot(value)
+            frame.bound[live_range] = self._snapshot(value)
             if isinstance(value, View):
-                self.spelling.setdefault(value.array, name)
+                self.user_names.setdefault(value.array, name)
 
     def _snapshot(self, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -251,7 +257,7 @@ class Lowering(Expressions):
 
     def _counter(self, stem: str) -> Var:
         counter = Var(INT, self.declare(stem, INT), weak=True)
-        self.spelling[counter.name] = stem
+        self.user_names[counter.name] = stem
         return counter
 
     def _for(self, node: ast.For) -> None:
@@ -262,7 +268,7 @@ class Lowering(Expressions):
         with self.nested() as body:
             value = item(counter)
             if value is counter and self._only_counts(node):
-                self.frame.bound[self.frame.webs.of(node.target)] = counter
+                self.frame.bound[self.frame.live_ranges.of(node.target)] = counter
             else:
                 self.assign(node.target, value)
             self.statements(node.body)
@@ -270,9 +276,9 @@ class Lowering(Expressions):
 
     def _only_counts(self, node: ast.For) -> bool:
         """Whether the loop's variable is set nowhere else, and so is not read after the loop."""
-        webs, name = self.frame.webs, getattr(node.target, "id", None)
-        alone = webs.assignments(node.target) == [node.target]
-        return alone and webs.of(name) != webs.of(node.target)
+        live_ranges, name = self.frame.live_ranges, getattr(node.target, "id", None)
+        alone = live_ranges.assignments(node.target) == [node.target]
+        return alone and live_ranges.of(name) != live_ranges.of(node.target)
 
     def _iteration(self, node: ast.expr) -> tuple[Expr, Expr, int, Callable[[Expr], Value]]:
         """The bounds and step of a counter, and the item that each of its values yields."""
@@ -317,17 +323,17 @@ class Lowering(Expressions):
         for name in filter(partial(getattr, function), ("__defaults__", "__kwdefaults__")):
             self.watch(function, name)
         signature = inspect.signature(function, follow_wrapped=False)
-        source, webs = self._parsed[function]
-        return self.expand(source, webs, signature, args, named)
+        source, live_ranges = self._parsed[function]
+        return self.expand(source, live_ranges, signature, args, named)
 
     @classmethod
-    def prepared(cls, source: Source) -> tuple[Source, Webs]:
-        return source, Webs(source.tree.body)
+    def prepared(cls, source: Source) -> tuple[Source, LiveRanges]:
+        return source, LiveRanges(source.tree.body)
 
     def expand(
         self,
         source: Source,
-        webs: Webs,
+        live_ranges: LiveRanges,
         signature: inspect.Signature,
         args: list[Value],
         named: dict[str, Value],
@@ -343,7 +349,7 @@ class Lowering(Expressions):
             raise where.refuse(f"`{text}`: {error}", "Match the helper's parameters.") from None
         caller.calls += 1
         path = (*caller.path, caller.calls)
-        frame = Frame(source, webs, path, set(signature.parameters), enclosing=enclosing)
+        frame = Frame(source, live_ranges, path, set(signature.parameters), enclosing=enclosing)
         self._frames.append(frame)
         for name, parameter in signature.parameters.items():
             self._bind(name, given[name] if name in given else self.known(parameter.default))
@@ -403,27 +409,27 @@ def is_range(function: Any) -> bool:
 
 def leaves(body: Sequence[ast.stmt]) -> bool:
     """Whether control never runs off the end of these statements."""
-    return Webs(body).end is None
+    return LiveRanges(body).end is None
 
 
 def lower(source: Source, arguments: Mapping[str, Kind], checked: bool) -> Lowering:
     """Lower a function of the plain subset."""
-    return settle(Lowering, source, arguments, checked)
+    return lower_with_types(Lowering, source, arguments, checked)
 
 
-def settle(
+def lower_with_types(
     dialect: type[L], source: Source, arguments: Mapping[str, Kind], checked: bool, *extra: Any
 ) -> L:
     """Lower a function again and again, until its variables' types stop changing.
 
     `extra` goes to the dialect's constructor.
     """
-    (source, webs), passes = dialect.prepared(source), 0
+    (source, live_ranges), passes = dialect.prepared(source), 0
     settled: dict[Hashable, Expr] = {}
-    parsed = {source.function: (source, webs)}
+    parsed = {source.function: (source, live_ranges)}
     while True:
         lowering = dialect(checked, settled, parsed, *extra)
-        lowering.run(source, webs, arguments)
+        lowering.run(source, live_ranges, arguments)
         passes += 1
         found = {
             key: dialect.common_type(

@@ -1,7 +1,8 @@
 """What a Python expression can stand for while it is translated, besides a scalar."""
 
+import ast
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,3 +35,13 @@ class Tensor:
 
 
 Value = Expr | View | Tensor | Static | tuple[Any, ...]
+
+
+class Call(NamedTuple):
+    """A function call whose arguments have been lowered."""
+
+    function: Any
+    args: list[Value]
+    named: dict[str, Value]
+    node: ast.Call
+    pending: set[str]  # The arrays that the statement had read before it reached the arguments.

@@ -7,7 +7,7 @@ from phasefit.graph.operators import nodes
 from phasefit.graph.operators.nodes import SET, Combiner, EdgeMap, Routine, VertexMap, identity
 from phasefit.graph.operators.translation import Translation
 from phasefit.translate import c_type
-from phasefit.translate.render import indent
+from phasefit.translate.cuda_source import indent
 
 _AT_VERTEX = "const Job& job, long long vertex_"
 _AT_EDGE = "const Job& job, long long sender_, long long vertex_, double weight_"

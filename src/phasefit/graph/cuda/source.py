@@ -17,7 +17,7 @@ from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.patterns import CANDIDATES, PER_ITERATION
 from phasefit.graph.schedule.traits import PROFILES, profile
 from phasefit.translate import CudaRenderer, c_type, ir
-from phasefit.translate.render import indent
+from phasefit.translate.cuda_source import indent
 
 # The kernel's files get these too.
 MOST_SHARED_NODES = 512

@@ -49,7 +49,7 @@ class Driver(WithClosures):
         if not isinstance(kind, Storage):
             kind = Storage(kind.dtype, kind.shape, "table")
         view = super().view(stem, kind)
-        self.spelling[view.array] = stem
+        self.user_names[view.array] = stem
         if kind.scope in ("table", "vertices"):
             return view
         first: Expr = NUM_VERTICES
@@ -136,15 +136,19 @@ class Driver(WithClosures):
             super()._bind(mention, value)
             return
         frame, vertices = self.frame, value.value
-        web, is_parameter = frame.webs.of(mention), isinstance(mention, str)
-        settled = len(frame.webs.assignments(web)) == (not is_parameter)
-        if settled and web not in frame.bound and (is_parameter or vertices.handle == EVERYONE):
-            frame.bound[web] = value
+        live_range, is_parameter = frame.live_ranges.of(mention), isinstance(mention, str)
+        settled = len(frame.live_ranges.assignments(live_range)) == (not is_parameter)
+        if (
+            settled
+            and live_range not in frame.bound
+            and (is_parameter or vertices.handle == EVERYONE)
+        ):
+            frame.bound[live_range] = value
             return
         stem = mention if isinstance(mention, str) else mention.id
-        if web not in frame.bound and web not in frame.names:
-            frame.bound[web] = Static(VertexSet(Var(INT, self.declare(stem, INT))))
-        match frame.bound.get(web):
+        if live_range not in frame.bound and live_range not in frame.names:
+            frame.bound[live_range] = Static(VertexSet(Var(INT, self.declare(stem, INT))))
+        match frame.bound.get(live_range):
             case Static(VertexSet(Var(name=name))):
                 self.block.append(ir.Assign(self.where, name, self.listed(vertices).handle))
             case _:
@@ -201,8 +205,8 @@ class Driver(WithClosures):
                     "Exchange arrays in the function that makes them, under one name each.",
                 )
         # The names keep their arrays, and the arrays exchange their memory.
-        self.frame.bound[self.frame.webs.of(left)] = first
-        self.frame.bound[self.frame.webs.of(right)] = second
+        self.frame.bound[self.frame.live_ranges.of(left)] = first
+        self.frame.bound[self.frame.live_ranges.of(right)] = second
         self.block.append(nodes.Swap(self.where, first.array, second.array))
 
     def _return(self, value: Value, node: ast.Return) -> None:
@@ -237,8 +241,8 @@ class Driver(WithClosures):
 def _names(frame: Frame, array: str) -> set[str]:
     """What an array is called in a function."""
     return {
-        getattr(web, "id", str(web))
-        for web, value in frame.bound.items()
+        getattr(live_range, "id", str(live_range))
+        for live_range, value in frame.bound.items()
         if isinstance(value, View) and value.array == array
     }
 

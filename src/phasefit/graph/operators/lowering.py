@@ -16,7 +16,7 @@ from phasefit.translate import ir
 from phasefit.translate.arithmetic import is_supported
 from phasefit.translate.closures import parameter_count
 from phasefit.translate.ir import BOOL, INT, Const, Expr, Var
-from phasefit.translate.values import Static, Value, View
+from phasefit.translate.values import Call, Static, Value, View
 
 GRAPH = Static(interface.Operators)  # A driver's first argument.
 MOST_TOTALS = 8
@@ -57,20 +57,14 @@ class GraphLowering(Driver):
             raise self.unsupported(node, f"Choose from {offered}.")
         return Static(_Method(partial(getattr(Calls(self, node), name), *bound)))
 
-    def call(
-        self,
-        function: Any,
-        args: list[Value],
-        named: dict[str, Value],
-        node: ast.Call,
-        pending: set[str],
-    ) -> Value:
+    def call(self, call: Call) -> Value:
+        function, args, named, node, _ = call
         if isinstance(function, _Method):
             try:
                 inspect.signature(function.lower).bind(*args, **named)
             except TypeError as error:
                 raise self.unsupported(node, f"Check its arguments: {error}.") from None
-            self.loaded = pending
+            self.loaded = call.pending
             return function.lower(*args, **named)
         match args:
             case [Static(VertexSet() | Levels() as held) as value] if function is len:
@@ -79,7 +73,7 @@ class GraphLowering(Driver):
             case [Expr() as word] if getattr(function, "__name__", "") == "bitwise_count":
                 magnitude = self.cast(self.unary("absolute", self.as_integer(word, node)), INT)
                 return ir.Apply(INT, "bit_count", (magnitude,), weak=True)
-        return super().call(function, args, named, node, pending)
+        return super().call(call)
 
     def as_integer(self, value: Expr, node: ast.expr) -> Expr:
         if value.dtype.kind not in "iu":
@@ -93,7 +87,7 @@ class GraphLowering(Driver):
         outer, self.in_operator = self.in_operator, True
         call = ast.copy_location(ast.Call(node, [node] * len(parameters), []), node)
         with self.nested() as body:
-            value = self.call(function.value, parameters, {}, call, set(self.loaded))
+            value = self.call(Call(function.value, parameters, {}, call, set(self.loaded)))
         self.in_operator = outer
         if isinstance(value, Static) and value.value is None:
             return Routine(tuple(body))
@@ -324,7 +318,7 @@ class Calls:
     def _new_array(self, kind: Storage) -> View:
         self._require_driver()
         view = self._lowering.view("array", kind)
-        del self._lowering.spelling[view.array]  # It takes the name that it is assigned to.
+        del self._lowering.user_names[view.array]  # It takes the name that it is assigned to.
         return view
 
     def _fill(self, view: View, fill: Value) -> None:

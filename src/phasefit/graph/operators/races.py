@@ -36,11 +36,11 @@ class Races:
     def __init__(
         self,
         types: updates.Types,
-        spelling: Mapping[str, str],
+        user_names: Mapping[str, str],
         combiners: Mapping[str, nodes.Combiner],
         trusted: bool,
     ) -> None:
-        self._types, self._spelling = types, spelling
+        self._types, self._user_names = types, user_names
         self._combiners, self._trusted = combiners, trusted
 
     def vertex_map(self, operator: VertexMap) -> VertexMap:
@@ -193,7 +193,9 @@ class Races:
         return routine
 
     def _name(self, array: str) -> str:
-        return "the forest" if self._scope(array) == "forest" else f"`{self._spelling.get(array)}`"
+        return (
+            "the forest" if self._scope(array) == "forest" else f"`{self._user_names.get(array)}`"
+        )
 
 
 def _kind(write: Write) -> str:

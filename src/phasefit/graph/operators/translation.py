@@ -17,7 +17,7 @@ from phasefit.graph.operators.vertices import VertexValues
 from phasefit.translate import ir
 from phasefit.translate.ir import Block
 from phasefit.translate.source import Capture, Member, parse
-from phasefit.translate.statements import Kind, settle
+from phasefit.translate.statements import Kind, lower_with_types
 from phasefit.translate.values import Static
 
 VERTEX, CONSTANT = "vertex", "constant"
@@ -164,7 +164,7 @@ def translate(
     """`arguments` are those after the graph."""
     source = parse(driver)
     kinds = {driver.__code__.co_varnames[0]: GRAPH} | {k: _kind(a) for k, a in arguments.items()}
-    lowered = settle(GraphLowering, source, kinds, checked=False)
+    lowered = lower_with_types(GraphLowering, source, kinds, checked=False)
     if lowered.results is None or not isinstance(_last(lowered.block), ir.Return | ir.While):
         raise source.at(source.tree).refuse(
             f"`{driver.__name__}` does not end in a return", "Return the arrays that it computes."
@@ -174,7 +174,7 @@ def translate(
 
     body = calls.with_direct_outputs(tuple(lowered.block))
     body = _with_needed_checks(body, lowered, is_vertex, options.checked)
-    races = Races(types, lowered.spelling, lowered.combiners, options.trusted)
+    races = Races(types, lowered.user_names, lowered.combiners, options.trusted)
     body = rewrite(body, lambda node: (_race_free(node, races),))
     blind = VertexValues(body, types, is_vertex).only_as_indices(body, lowered.results)
     body = calls.with_fixed_points(body, options.trusted)
@@ -233,7 +233,7 @@ def _with_needed_checks(
                 is_number = not is_vertex.get(name, True) and name not in assigned
                 if is_number and extent == nodes.NUM_VERTICES:
                     raise where.refuse(
-                        f"the parameter `{lowered.spelling[name]}` is used as a vertex",
+                        f"the parameter `{lowered.user_names[name]}` is used as a vertex",
                         "Annotate it as graph.Vertex, so that the caller's id is looked up.",
                     )
                 return (node,) if checked and not vertices.cannot_fail(node) else ()

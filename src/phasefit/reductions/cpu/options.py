@@ -1,10 +1,11 @@
 """The choices of the CPU generator."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from phasefit.errors import InputError
+from phasefit.reductions.options import BackEndOptions
 
 _VALUES: dict[str, Sequence[Any]] = {
     "vectors": ("auto", 1, 2, 4, 8),
@@ -16,7 +17,9 @@ _VALUES: dict[str, Sequence[Any]] = {
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(BackEndOptions):
+    DEVICE, VALUES = "CPU", _VALUES
+
     vectors: Any = "auto"  # How many vector registers a block of rows fills.
     tile: int = 4  # How many iterations of an outer loop share one pass of the loop inside it.
     simd: Any = "auto"  # The lanes run across rows (True), along inner loops, or not at all.
@@ -32,20 +35,9 @@ class Options:
     fuse: bool = True
 
     @classmethod
-    def space(cls) -> dict[str, Sequence[Any]]:
-        return {field.name: _VALUES.get(field.name, (True, False)) for field in fields(cls)}
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
-        space, chosen = cls.space(), {}
-        for name, value in given.items():
-            if name not in space:
-                raise InputError(f"{name!r} is no option on a CPU. These are: {', '.join(space)}.")
-            if value in space[name]:
-                chosen[name] = space[name][space[name].index(value)]
-            elif name == "threads" and value in range(1, 4097):
-                chosen[name] = int(value)
-            else:
-                allowed = "'auto' or 1 to 4096" if name == "threads" else f"one of {space[name]}"
-                raise InputError(f"the option {name} must be {allowed}, not {value!r}")
-        return cls(**chosen)
+    def checked(cls, name: str, value: Any) -> Any:
+        if name != "threads" or value == "auto":
+            return super().checked(name, value)
+        if value not in range(1, 4097):
+            raise InputError(f"the option threads must be 'auto' or 1 to 4096, not {value!r}")
+        return int(value)

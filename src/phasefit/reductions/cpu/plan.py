@@ -175,7 +175,7 @@ class Plan:
         )
 
     def describe(self) -> Iterator[str]:
-        spelling, bits = self.loop.spelling, 8 * self.target.vector_bytes
+        user_names, bits = self.loop.user_names, 8 * self.target.vector_bytes
         if self.is_inner:
             yield f"one row at a time, with {bits}-bit vectors along its innermost loops"
         elif self.lanes == 1:
@@ -183,7 +183,7 @@ class Plan:
         else:
             yield f"blocks of {self.lanes} rows, across the lanes of {bits}-bit vectors"
         for name in self.stages:
-            yield f"{spelling[name]}: each block is transposed"
+            yield f"{user_names[name]}: each block is transposed"
         for node in self.tiling.tiled:
             yield f"line {node.where.line}: register tiles of {self.options.tile} iterations"
         for name, total in self.loop.totals.items():
@@ -194,7 +194,7 @@ class Plan:
                     home += ", so its last bits may differ between runs"
             if name in self.partials:
                 home += f"; {self.partials[name].dtype} partials in each lane"
-            yield f"{spelling[name]}: {home}"
+            yield f"{user_names[name]}: {home}"
 
 
 def _is_short_sum(node: ir.Accumulate, path: Path) -> bool:

@@ -154,10 +154,10 @@ class Rows(Row):
         if isinstance(node, ir.Accumulate):
             return self.variance.varies(*node.indices) and not self.plan.is_masked(node)
         inside = list(ir.walk(node.body)) if isinstance(node, ir.For) else []
-        sites = [each for each in inside if isinstance(each, ir.Accumulate)]
+        updates = [each for each in inside if isinstance(each, ir.Accumulate)]
         return (
-            bool(sites)
-            and all(map(self._scatters, sites))
+            bool(updates)
+            and all(map(self._scatters, updates))
             and not any(isinstance(each, ir.Store) or _calls_function(each) for each in inside)
             and all(
                 any(outer is node for outer, _ in self.variance.scopes[each.name])

@@ -1,10 +1,10 @@
 """What a user may fix about a GPU plan, and the budgets within which the planner works."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from phasefit.errors import InputError
+from phasefit.reductions.options import BackEndOptions
 
 WARP = 32
 # Plans keep this many threads on each multiprocessor: 16 warps, which hide the memory's latency.
@@ -22,8 +22,10 @@ _SIZES: Mapping[str, Sequence[Any]] = {
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(BackEndOptions):
     """The sizes other than `threads` are upper limits. Each switch turns one optimisation off."""
+
+    DEVICE, VALUES = "GPU", _SIZES
 
     threads: int | str = "auto"
     rows_per_thread: int = 8
@@ -37,21 +39,6 @@ class Options:
     ownership: bool = True
     narrow_partials: bool = True
     unroll: bool = True
-
-    @classmethod
-    def space(cls) -> dict[str, Sequence[Any]]:
-        return {field.name: _SIZES.get(field.name, (True, False)) for field in fields(cls)}
-
-    @classmethod
-    def of(cls, given: Mapping[str, Any] | None) -> "Options":
-        space, chosen = cls.space(), {}
-        for name, value in (given or {}).items():
-            if name not in space:
-                raise InputError(f"{name!r} is no option on a GPU. These are: {', '.join(space)}.")
-            if value not in space[name]:
-                raise InputError(f"the option {name} must be one of {space[name]}, not {value!r}")
-            chosen[name] = space[name][space[name].index(value)]
-        return cls(**chosen)
 
 
 class RegisterBudget(NamedTuple):

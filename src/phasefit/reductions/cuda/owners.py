@@ -12,8 +12,8 @@ from phasefit.reductions.cuda.options import WARP
 from phasefit.reductions.cuda.rows import RowRenderer, operator
 from phasefit.reductions.cuda.sites import Axis, Site
 from phasefit.translate import c_type, ir
+from phasefit.translate.cuda_source import indent
 from phasefit.translate.ranges import Ranges
-from phasefit.translate.render import indent
 
 SECOND_PASS_THREADS = 128
 # In a second pass, a warp takes this many of the elements that a row adds under its key.

@@ -173,7 +173,7 @@ class Plan:
         places |= dict.fromkeys(self.shared_parameters, "copied to shared memory")
         places |= {name: each.home.value for name, each in self.accumulators.items()}
         for name, place in places.items():
-            yield f"{self.loop.spelling.get(name, name)}: {place}"
+            yield f"{self.loop.user_names.get(name, name)}: {place}"
         for node in self.tiling.tiled:
             factor = self.tiling.factor
             yield f"The loop on line {node.where.line} runs {factor} iterations at once."

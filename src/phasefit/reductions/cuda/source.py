@@ -18,7 +18,7 @@ from phasefit.reductions.cuda.plan import PER_BLOCK, PER_THREAD, Accumulator, Ho
 from phasefit.reductions.cuda.rows import RowRenderer, operator
 from phasefit.reductions.cuda.run import NO_FAILURE
 from phasefit.translate import c_type, ir
-from phasefit.translate.render import indent
+from phasefit.translate.cuda_source import indent
 
 # A kernel may declare this much shared memory. The rest is asked for at the launch.
 _STATIC_BYTES = 48 << 10

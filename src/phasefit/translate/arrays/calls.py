@@ -16,9 +16,9 @@ from phasefit.translate.arrays.functions import Functions
 from phasefit.translate.arrays.iteration import Iterating
 from phasefit.translate.arrays.tensors import Array, Selection
 from phasefit.translate.ir import Expr
+from phasefit.translate.live_ranges import LiveRanges
 from phasefit.translate.source import Source, parse
-from phasefit.translate.values import Static, Tensor, Value, View
-from phasefit.translate.webs import Webs
+from phasefit.translate.values import Call, Static, Tensor, Value, View
 
 _OFFERED = [name for name in dir(Functions) if not name.startswith("_")]
 _FUNCTIONS: dict[Any, str] = {getattr(np, name): name for name in _OFFERED if hasattr(np, name)}
@@ -57,9 +57,9 @@ class _Routine(Source):
 
 
 @functools.cache
-def _parsed(routine: FunctionType) -> tuple[ast.FunctionDef, Webs]:
+def _parsed(routine: FunctionType) -> tuple[ast.FunctionDef, LiveRanges]:
     tree = parse(routine).tree
-    return tree, Webs(tree.body)
+    return tree, LiveRanges(tree.body)
 
 
 class WithArrays(Iterating):
@@ -116,29 +116,25 @@ class WithArrays(Iterating):
     def _argument(self, node: ast.expr) -> Value:
         return self.literal(node)
 
-    def call(
-        self,
-        function: Any,
-        args: list[Value],
-        named: dict[str, Value],
-        node: ast.Call,
-        pending: set[str],
-    ) -> Value:
+    def call(self, call: Call) -> Value:
+        function, args, named, node, _ = call
         if isinstance(function, _Method):
             function, args = function.function, [function.owner, *args]
             node = ast.copy_location(ast.Call(node.func, [node.func, *node.args], []), node)
         elif isinstance(function, MethodType):
-            function, args = function.__func__, [self.known(function.__self__), *args]
+            args = [self.known(function.__self__), *args]
+            function = function.__func__
+        call = Call(function, args, named, node, call.pending)
         if name := function if isinstance(function, str) else _find(_FUNCTIONS, function):
             return self._checked(getattr(Functions(self, node), name), args, named, node)
         if routine := _find(_GENERAL_ROUTINES, function):
-            self.loaded = pending
+            self.loaded = call.pending
             return self.inline(routine, args, named)
         if function is slice and 1 <= len(args) <= 3 and not named:
             return self.slice_of(*([Static(None), *args] if len(args) == 1 else args), node=node)
         first = args[0] if args else None
         if not any(isinstance(each, View | Tensor | tuple) for each in (*args, named.get("out"))):
-            return super().call(function, args, named, node, pending)
+            return super().call(call)
         if function is len and isinstance(first, Array | Selection):
             return (
                 first.shape[0] if isinstance(first, Array) else Functions(self, node).length(first)
@@ -153,21 +149,21 @@ class WithArrays(Iterating):
             array = (
                 self.as_array(args[0], node) if function is np.median else self._vector(first, node)
             )
-            self.loaded = pending
+            self.loaded = call.pending
             return self.inline(routine, [array, *args[1:]], named)
         if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
             if function.__name__ == "at" and ufunc.nin == 2 and len(args) == 3 and not named:
                 return self._scatter(ufunc, args, node)
         elif (rule := self.scalar_rule(function)) and _is_elementwise(function):
             return self._ufunc(rule, args, named, node)
-        return super().call(function, args, named, node, pending)
+        return super().call(call)
 
     def inline(self, function: FunctionType, args: list[Value], named: dict[str, Value]) -> Value:
         if function.__module__ != routines.__name__:
             return super().inline(function, args, named)
-        tree, webs = _parsed(function)
+        tree, live_ranges = _parsed(function)
         source = _Routine(function, tree, self.where)
-        return self.expand(source, webs, inspect.signature(function), args, named)
+        return self.expand(source, live_ranges, inspect.signature(function), args, named)
 
     def _vector(self, value: Any, node: ast.expr) -> Array:
         array = self.as_array(value, node)

@@ -125,12 +125,12 @@ class Tensors(WithMixedTypes):
         return self._measures[count]
 
     def _measured(self) -> Measures:
-        webs, examples = self._frames[0].webs, self.notes.examples
+        live_ranges, examples = self._frames[0].live_ranges, self.notes.examples
         fixed = {
             inner: examples[name]
             for name, inner in self.parameters.items()
             if name in examples
-            if isinstance(self.types[inner], ir.Array) or not webs.assignments(name)
+            if isinstance(self.types[inner], ir.Array) or not live_ranges.assignments(name)
         }
         return measure(fixed | self.captured_arrays)
 
@@ -183,9 +183,9 @@ class Tensors(WithMixedTypes):
     def _forget(self, name: str) -> None:
         self._pinned = {k: v for k, v in self._pinned.items() if name not in ir.reads(k)}
 
-    def _set(self, web: Hashable, stem: str, value: Expr) -> None:
+    def _set(self, live_range: Hashable, stem: str, value: Expr) -> None:
         before = len(self.block)
-        super()._set(web, stem, value)
+        super()._set(live_range, stem, value)
         for step in self.block[before:]:
             self._forget(ir.target(step) or "")
 

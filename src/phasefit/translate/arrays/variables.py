@@ -85,28 +85,38 @@ class Variables(Indexing):
 
     def _bind(self, mention: ast.Name | str, value: Value) -> None:
         name = mention if isinstance(mention, str) else mention.id
-        frame, web = self.frame, self.frame.webs.of(mention)
-        is_array, held = isinstance(value, Array), frame.bound.get(web)
-        if not frame.path and name in frame.entry and frame.webs.of(name) == web:
+        frame, live_range = self.frame, self.frame.live_ranges.of(mention)
+        is_array, held = isinstance(value, Array), frame.bound.get(live_range)
+        if not frame.path and name in frame.entry and frame.live_ranges.of(name) == live_range:
             if is_array or isinstance(held, View):
                 return self._rebind_argument(name, held, value)
-        elif (frame.path, web) in self.notes.boxes and isinstance(value, Array | Expr):
-            frame.bound[web] = box = self.into_box((frame.path, web), value, self._frames)
+        elif (frame.path, live_range) in self.notes.boxes and isinstance(value, Array | Expr):
+            frame.bound[live_range] = box = self.into_box(
+                (frame.path, live_range), value, self._frames
+            )
             self._changing.add(box.array)
             self._share(box.array)
-            self.spelling[box.array] = name
+            self.user_names[box.array] = name
             return None
-        elif isinstance(held, Array) or (is_array and (web in frame.bound or web in frame.names)):
+        elif isinstance(held, Array) or (
+            is_array and (live_range in frame.bound or live_range in frame.names)
+        ):
             if isinstance(held, Array | Expr | None) and isinstance(value, Array | Expr):
-                raise self._new_box((frame.path, web), held if isinstance(held, Array) else value)
+                raise self._new_box(
+                    (frame.path, live_range), held if isinstance(held, Array) else value
+                )
         elif isinstance(value, View) and mention is name and value.array in self._changing:
-            frame.bound[web] = self.pin(value)  # A helper cannot rebind its caller's name.
+            frame.bound[live_range] = self.pin(value)  # A helper cannot rebind its caller's name.
             return None
         super()._bind(mention, value)
-        if isinstance(value, Expr) and web in frame.names:
-            once = len(frame.webs.assignments(web)) == (mention is not name)
-            slot = self._slot(web, name)
-            if once and type(slot) is ir.Var and (frame.path or frame.webs.of(name) != web):
+        if isinstance(value, Expr) and live_range in frame.names:
+            once = len(frame.live_ranges.assignments(live_range)) == (mention is not name)
+            slot = self._slot(live_range, name)
+            if (
+                once
+                and type(slot) is ir.Var
+                and (frame.path or frame.live_ranges.of(name) != live_range)
+            ):
                 self.define(ir.Var(slot.dtype, slot.name), value)
         return None
 

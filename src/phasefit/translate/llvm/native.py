@@ -2,12 +2,24 @@
 
 import ctypes
 import functools
+import os
 from dataclasses import dataclass
-
-import llvmlite.binding as llvm
-from numba import config
+from typing import TYPE_CHECKING, Any
 
 from phasefit.device import cache
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef, TargetMachine
+
+
+@functools.cache
+def _llvm() -> Any:
+    """llvmlite's binding. Loading it is slow, so that waits until some code is needed."""
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
 
 
 @dataclass(frozen=True)
@@ -25,24 +37,28 @@ class Target:
     def registers(self) -> int:
         return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
 
-    def machine(self) -> llvm.TargetMachine:
-        return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=3, reloc="pic", codemodel="jitdefault", jit=True
+    def machine(self) -> "TargetMachine":
+        return (
+            _llvm()
+            .Target.from_triple(self.triple)
+            .create_target_machine(
+                self.cpu, self.features, opt=3, reloc="pic", codemodel="jitdefault", jit=True
+            )
         )
 
 
 @functools.cache
 def host() -> Target:
     """This CPU, or the one that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES describe."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    features = vars(config)["CPU_FEATURES"]
+    llvm, name = _llvm(), os.environ.get("NUMBA_CPU_NAME", "")
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name.lower() == "generic" else None)
     features = llvm.get_host_cpu_features().flatten() if features is None else features
-    name = vars(config)["CPU_NAME"] or llvm.get_host_cpu_name()
+    name = name or llvm.get_host_cpu_name()
     return Target(llvm.get_process_triple(), name, features)
 
 
-def optimise(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+def optimise(source: str, machine: "TargetMachine") -> "ModuleRef":
+    llvm = _llvm()
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
@@ -58,13 +74,14 @@ def machine_code(source: str, target: Target) -> bytes:
         machine = target.machine()
         return machine.emit_object(optimise(source, machine))
 
-    return cache.remember(f"loops/{cache.digest(source, target, llvm.llvm_version_info)}", build)
+    return cache.remember(f"loops/{cache.digest(source, target, _llvm().llvm_version_info)}", build)
 
 
 class Program:
     """Loaded code, which lasts as long as this object."""
 
     def __init__(self, source: str, target: Target) -> None:
+        llvm = _llvm()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code(source, target)))
         self._engine.finalize_object()

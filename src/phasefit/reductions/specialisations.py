@@ -12,70 +12,78 @@ from phasefit.errors import TranslationError
 from phasefit.reductions import arguments as given
 from phasefit.reductions.analysis import Analysis
 from phasefit.reductions.bounds import measures_of
-from phasefit.reductions.draft import Draft, Sizes
+from phasefit.reductions.extraction import SourceLoop
 from phasefit.reductions.loop import Kernel, Loop
-from phasefit.reductions.outline import Site
+from phasefit.reductions.lowered import LoweredLoop, Sizes
 from phasefit.translate.assumptions import measure
 from phasefit.translate.source import Capture, Outer
 
 Options = Mapping[str, Any]
 Analyses = dict[Sizes, list[Analysis]]
 
-_MOST_FORMS = 64
+_MOST_SPECIALISATIONS = 64
 
 
-class Form:
+class Specialisation:
     """A loop as it is analysed for given rows, and arguments of given types and shapes."""
 
-    def __init__(self, variants: "Variants", values: Mapping[str, Any], rows: range) -> None:
+    def __init__(self, cache: "LoopCache", values: Mapping[str, Any], rows: range) -> None:
         for name, value in values.items():
             given.check(name, value)
-        self.draft, analyses = variants.draft(values)
-        draft = self.draft
-        arguments = draft.arguments(draft.with_replacements(values))
+        self.lowered, analyses = cache.lowered(values)
+        lowered = self.lowered
+        arguments = lowered.arguments(lowered.with_replacements(values))
         self.iterations = rows if rows.step > 0 else rows[::-1]
         self.rows = self.iterations if abs(rows.step) == 1 else range(len(rows))
-        sizes = draft.sizes(arguments, self.iterations)
-        measures = measures_of(arguments, draft.written, self.rows)
+        sizes = lowered.sizes(arguments, self.iterations)
+        measures = measures_of(arguments, lowered.written, self.rows)
         known = analyses.setdefault(sizes, [])
         found = next((each for each in known if each.assumptions.hold_for(measures)), None)
-        self.analysis = found or Analysis(draft, sizes, measures)
+        self.analysis = found or Analysis(lowered, sizes, measures)
         known += [] if found else [self.analysis]
-        asked = draft.assumptions.variables() | self.analysis.assumptions.variables()
+        asked = lowered.assumptions.variables() | self.analysis.assumptions.variables()
         # The variables whose values matter, beside their types.
-        self.valued = {n for n, own in draft.parameters.items() if own in {*asked, *draft.integers}}
-        arrays = {name: arguments[name] for name in draft.arrays}
-        written = draft.written & arrays.keys()
-        self.check_writes = given.WriteCheck(arrays, written, draft.spelling, draft.where)
+        self.valued = {
+            n for n, own in lowered.parameters.items() if own in {*asked, *lowered.integers}
+        }
+        arrays = {name: arguments[name] for name in lowered.arrays}
+        written = lowered.written & arrays.keys()
+        self.check_writes = given.WriteCheck(arrays, written, lowered.user_names, lowered.where)
         self.on_card = [name for name, each in arrays.items() if type(each) is DeviceArray]
         self.writes_on_host = not written.issubset(self.on_card)
         self.workspaces: dict[Hashable, Any] = {}  # The GPU back end's.
-        self.is_current = _Captures(draft.captures).are_current
+        self.is_current = _Captures(lowered.captures).are_current
         # The key of this form may hold their ids.
         self._kept_alive = [each for each in values.values() if not isinstance(each, given.ARRAYS)]
 
 
-class Variants:
+class LoopCache:
     """The forms of one loop that have been met so far."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self._drafts: dict[Hashable, list[tuple[Draft, Analyses, object]]] = {}
-        self._forms: dict[Hashable, Form] = {}
+    def __init__(self, source_loop: SourceLoop) -> None:
+        self.source_loop = source_loop
+        self._lowered: dict[Hashable, list[tuple[LoweredLoop, Analyses, object]]] = {}
+        self._specialisations: dict[Hashable, Specialisation] = {}
         self._refusals: dict[Hashable, TranslationError] = {}
         self._valued: tuple[str, ...] = ()
         self._kernels: dict[Hashable, Kernel] = {}
 
-    def prepare(self, rows: range, variables: Mapping[str, Any]) -> tuple[dict[str, Any], Form]:
+    def prepare(
+        self, rows: range, variables: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Specialisation]:
         """The loop's inputs, and its form for them. Raises if it cannot run in parallel."""
-        self.site.require_translatable(variables)
-        values = given.adopt(self.site.inputs, variables)
+        self.source_loop.require_translatable(variables)
+        values = given.adopt(self.source_loop.inputs, variables)
         key = self._key(values, rows)
-        form = self._forms.get(key)
+        specialisation = self._specialisations.get(key)
         # An outside array is not in the key, and may have been reshaped.
-        if form is None or form.draft.captured or not form.is_current():
-            form = self._new_form(values, rows, key)
-        return values, form
+        if (
+            specialisation is None
+            or specialisation.lowered.captured
+            or not specialisation.is_current()
+        ):
+            specialisation = self._specialise(values, rows, key)
+        return values, specialisation
 
     def _key(self, values: Mapping[str, Any], rows: range) -> Hashable:
         key = rows.start, rows.stop, rows.step, *values, *map(given.fingerprint, values.values())
@@ -84,35 +92,35 @@ class Variants:
         numbers = ((name, values.get(name)) for name in self._valued)
         return key, *(pair for pair in numbers if isinstance(pair[1], given.INTEGERS))
 
-    def _new_form(self, values: Mapping[str, Any], rows: range, key: Hashable) -> Form:
-        if len(self._forms) + len(self._refusals) >= _MOST_FORMS:
-            self._forms, self._refusals = {}, {}
+    def _specialise(self, values: Mapping[str, Any], rows: range, key: Hashable) -> Specialisation:
+        if len(self._specialisations) + len(self._refusals) >= _MOST_SPECIALISATIONS:
+            self._specialisations, self._refusals = {}, {}
         exact = key, *(value for value in values.values() if isinstance(value, given.INTEGERS))
         if exact in self._refusals:
             raise copy.copy(self._refusals[exact])
         try:
-            form = Form(self, values, rows)
+            specialisation = Specialisation(self, values, rows)
         except TranslationError as refusal:
             # Remembering this is safe only where Python then runs the loop, whatever has changed.
-            if self.site.has_inner_loops:
+            if self.source_loop.has_inner_loops:
                 self._refusals[exact] = copy.copy(refusal)
             raise
-        self._valued = tuple(sorted({*self._valued, *form.valued}))
-        self._forms[self._key(values, rows)] = form
-        return form
+        self._valued = tuple(sorted({*self._valued, *specialisation.valued}))
+        self._specialisations[self._key(values, rows)] = specialisation
+        return specialisation
 
-    def draft(self, values: Mapping[str, Any]) -> tuple[Draft, Analyses]:
+    def lowered(self, values: Mapping[str, Any]) -> tuple[LoweredLoop, Analyses]:
         key = tuple((name, given.signature(value)) for name, value in values.items())
-        known = self._drafts.setdefault(key, [])
+        known = self._lowered.setdefault(key, [])
         known[:] = [each for each in known if all(part.is_current() for part in each[0].captures)]
-        for draft, analyses, _ in known:
-            if draft.assumptions.hold_for(
-                measure(draft.arguments(draft.with_replacements(values)))
+        for lowered, analyses, _ in known:
+            if lowered.assumptions.hold_for(
+                measure(lowered.arguments(lowered.with_replacements(values)))
             ):
-                return draft, analyses
+                return lowered, analyses
         # The objects whose ids are in the key must stay alive.
         objects = [each for each in values.values() if not isinstance(each, given.ARRAYS)]
-        known.append((Draft(self.site, values), {}, objects))
+        known.append((LoweredLoop(self.source_loop, values), {}, objects))
         return known[-1][:2]
 
     def kernel(self, loop: Loop, target: str, options: Options) -> Kernel:

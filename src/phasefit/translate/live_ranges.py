@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Sequence
 Reaching = dict[str, frozenset[Hashable]] | None
 
 
-class Webs:
+class LiveRanges:
     def __init__(self, body: Sequence[ast.AST]) -> None:
         self.sources: dict[ast.Name, frozenset[Hashable]] = {}
         self._assignments: set[ast.Name] = set()
@@ -24,10 +24,10 @@ class Webs:
     def share(self, name: str, is_parameter: bool) -> None:
         """Make one web of a name, since a nested function may read it at any time."""
         mentions: list[Hashable] = [node for node in self._assignments if node.id == name]
-        webs = {self.of(mention) for mention in mentions + [name] * is_parameter}
-        if webs:
-            self.shared[name] = root = webs.pop()
-            self._parent |= dict.fromkeys(webs, root)
+        live_ranges = {self.of(mention) for mention in mentions + [name] * is_parameter}
+        if live_ranges:
+            self.shared[name] = root = live_ranges.pop()
+            self._parent |= dict.fromkeys(live_ranges, root)
 
     def of(self, mention: Hashable) -> Hashable:
         """The web of a name node, or of a name's value on entry."""

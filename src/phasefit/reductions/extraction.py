@@ -15,8 +15,8 @@ from typing import Any
 from phasefit.errors import TranslationError
 from phasefit.reductions.iterables import ROW, Iterable, callee, load
 from phasefit.translate import ir
+from phasefit.translate.live_ranges import LiveRanges
 from phasefit.translate.source import Source, definition_of, respelt
-from phasefit.translate.webs import Webs
 
 RESERVED = ("device", "target", "comm", "options")
 
@@ -29,7 +29,7 @@ _SHORT_LITERAL = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class SourceLoop:
     """One loop."""
 
     source: Source  # The loop alone, and then a read of each variable that outlives it.
@@ -39,9 +39,9 @@ class Site:
     carried: tuple[str, ...]  # Those of them that it also assigns.
     first_reads: dict[str, ast.Name]  # Where each input's value on entry may be read.
     scratch: frozenset[str]  # Arrays that were made for this loop, and that nothing else sees.
-    spelling: dict[str, str]  # Of the arrays that its `for` names only by an expression.
+    user_names: dict[str, str]  # Of the arrays that its `for` names only by an expression.
     changing: frozenset[str]  # The variables that the loops around it assign.
-    outer: "Site | None"  # The loop that Python must be running for this one to be reached.
+    outer: "SourceLoop | None"  # The loop that Python must be running for this one to be reached.
     has_inner_loops: bool
     counts_steps: bool  # Its target is a number that indexes nothing.
     is_first: bool  # No other loop comes before it, or after it.
@@ -60,7 +60,7 @@ class Site:
                 )
 
 
-class Outline(ast.NodeTransformer):
+class LoopExtractor(ast.NodeTransformer):
     """`host` is the function with `RUNNER.run(site, locals())` in place of each loop."""
 
     def __init__(self, function: FunctionType) -> None:
@@ -72,8 +72,8 @@ class Outline(ast.NodeTransformer):
                     f"the parameter `{argument.arg}` has a name that belongs to the call",
                     f"Rename it: {', '.join(RESERVED)} are reserved.",
                 )
-        self.sites: list[Site] = []
-        self._webs, nodes = Webs(tree.body), list(ast.walk(tree))
+        self.source_loops: list[SourceLoop] = []
+        self._live_ranges, nodes = LiveRanges(tree.body), list(ast.walk(tree))
         self._fresh = {
             name
             for node in nodes
@@ -84,7 +84,7 @@ class Outline(ast.NodeTransformer):
         self._in_place = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
         self._outside = [node for node in nodes if isinstance(node, ast.Global | ast.Nonlocal)]
         self._spans = [(node.lineno, node.end_lineno or 0) for node in _loops(tree.body)]
-        self._outer: Site | None = None
+        self._outer: SourceLoop | None = None
         self._changing: frozenset[str] = frozenset()
         # The names whose contents the function may have changed by the start of its last loop.
         self.touched: set[str] = set()
@@ -96,7 +96,7 @@ class Outline(ast.NodeTransformer):
                 )
             before |= _used_whole(statement)
         self.generic_visit(tree)
-        if not self.sites:
+        if not self.source_loops:
             raise self.source.at(tree).refuse(
                 f"`{function.__name__}` has no `for` loop",
                 "Write `for i in range(n):` over the rows.",
@@ -137,15 +137,17 @@ class Outline(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> Any:
         if self._outer and _is_short(node):
             return self.generic_visit(node)
-        number, site = len(self.sites), self._site(node)
-        if site.refusal and not site.has_inner_loops and not site.outer:
-            raise site.refusal
-        self.sites.append(site)
-        iterable = site.iterable
+        number, source_loop = len(self.source_loops), self._source_loop(node)
+        if source_loop.refusal and not source_loop.has_inner_loops and not source_loop.outer:
+            raise source_loop.refusal
+        self.source_loops.append(source_loop)
+        iterable = source_loop.iterable
         steps: list[ast.stmt] = [_assignment(name, part) for name, part in iterable.parts.items()]
         call = _runner("run", ast.Constant(number), _runner("locals"))
         steps.append(_assignment(_RESULTS, call))
-        results = ast.Tuple([ast.Name(name, ast.Store()) for name in site.carried], ast.Store())
+        results = ast.Tuple(
+            [ast.Name(name, ast.Store()) for name in source_loop.carried], ast.Store()
+        )
         parallel: list[ast.stmt] = [ast.Assign([results], load(_RESULTS))]
         if (counter := _counter(node, iterable)) and iterable.range:
             last = ast.Subscript(
@@ -154,9 +156,9 @@ class Outline(ast.NodeTransformer):
             parallel.append(ast.If(load(iterable.range), [_assignment(counter, last)], []))
         sequential = copy.copy(node)
         sequential.iter, sequential.body, sequential.orelse = iterable.tree, [ast.Pass()], []
-        if site.has_inner_loops:
+        if source_loop.has_inner_loops:
             around = self._outer, self._changing
-            self._outer, self._changing = site, self._changing | _assigned([node])
+            self._outer, self._changing = source_loop, self._changing | _assigned([node])
             sequential.body = self._visit_all(node.body)
             self._outer, self._changing = around
         sequential.orelse = self._visit_all(node.orelse)
@@ -169,12 +171,12 @@ class Outline(ast.NodeTransformer):
         self.generic_visit(holder)
         return holder.body
 
-    def _site(self, node: ast.For) -> Site:
-        iterable = Iterable(node, self.source, f".sequence{len(self.sites)}")
+    def _source_loop(self, node: ast.For) -> SourceLoop:
+        iterable = Iterable(node, self.source, f".sequence{len(self.source_loops)}")
         inside = {part for step in (node.target, *node.body) for part in ast.walk(step)}
         outliving = {
             read.id
-            for read, sources in self._webs.sources.items()
+            for read, sources in self._live_ranges.sources.items()
             if read not in inside and not inside.isdisjoint(sources)
         }
         # A nested function may read a variable at any time.
@@ -187,18 +189,18 @@ class Outline(ast.NodeTransformer):
             loop.target, loop.body = ast.Name(ROW, ast.Store()), [first, *node.body]
         tree.body = [loop, *(ast.Expr(load(name)) for name in sorted(outliving))]
         tree = respelt(copy.deepcopy(ast.fix_missing_locations(ast.copy_location(tree, node))))
-        webs = Webs(tree.body)
-        reads = webs.read_on_entry()
+        live_ranges = LiveRanges(tree.body)
+        reads = live_ranges.read_on_entry()
         inputs = [name for name in reads if self.source.is_local(name) and name != RANGE]
-        return Site(
+        return SourceLoop(
             source=Source(self.source.function, tree),
             where=self.source.at(node),
             iterable=iterable,
             inputs=tuple(inputs),
-            carried=tuple(name for name in inputs if webs.assignments(name)),
+            carried=tuple(name for name in inputs if live_ranges.assignments(name)),
             first_reads=reads,
             scratch=self._scratch(inside),
-            spelling={name: ast.unparse(part) for name, part in iterable.parts.items()},
+            user_names={name: ast.unparse(part) for name, part in iterable.parts.items()},
             changing=self._changing,
             outer=self._outer,
             has_inner_loops=not all(map(_is_short, _loops(node.body))),
@@ -220,13 +222,14 @@ class Outline(ast.NodeTransformer):
         return names & {*self.source.function.__code__.co_cellvars}
 
     def _scratch(self, inside: set[ast.AST]) -> frozenset[str]:
-        webs = self._webs
-        escaping = {webs.of(read) for read in webs.sources if read not in inside}
+        live_ranges = self._live_ranges
+        escaping = {live_ranges.of(read) for read in live_ranges.sources if read not in inside}
         return frozenset(
             read.id
-            for read in inside & webs.sources.keys()
-            if isinstance(read, ast.Name) and webs.of(read) not in {*escaping, webs.of(read.id)}
-            if set(webs.assignments(read)) <= self._fresh | self._in_place
+            for read in inside & live_ranges.sources.keys()
+            if isinstance(read, ast.Name)
+            and live_ranges.of(read) not in {*escaping, live_ranges.of(read.id)}
+            if set(live_ranges.assignments(read)) <= self._fresh | self._in_place
         ) - self._closed_over(inside)
 
     def _refusals(self, loop: ast.For) -> Iterator[TranslationError]:

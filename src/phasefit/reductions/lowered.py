@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasefit.reductions import arguments as given
+from phasefit.reductions.extraction import RANGE, SourceLoop
 from phasefit.reductions.independence import accesses
 from phasefit.reductions.loop import Arguments
-from phasefit.reductions.outline import RANGE, Site
 from phasefit.translate import ir
 from phasefit.translate.arrays.variables import Widen
 from phasefit.translate.assumptions import Assumptions
@@ -33,36 +33,38 @@ class Sizes(NamedTuple):
     step: int
 
 
-class Draft:
+class LoweredLoop:
     """`parameters` has the loop's own name for each of the function's variables."""
 
-    def __init__(self, site: Site, values: Mapping[str, Any]) -> None:
-        self.site, self.assumptions = site, Assumptions()
+    def __init__(self, source_loop: SourceLoop, values: Mapping[str, Any]) -> None:
+        self.source_loop, self.assumptions = source_loop, Assumptions()
         # The arguments of which the loop needs a new array: its shape, if that is new, and type.
         self.replaced: dict[str, tuple[tuple[int, ...] | None, np.dtype]] = {}
-        lowered = self._lower(values)
-        loop = lowered.loop()
-        self.where, self.counter, self.weak = loop.where, loop.counter, lowered.weak
-        self.parameters, self.captured = lowered.parameters, lowered.captured_arrays
-        self.captures = list(lowered.captures.values())
-        for name in lowered.rebound:
-            self.replaced.setdefault(name, (None, _dtype(lowered.types[self.parameters[name]])))
+        lowering = self._lower(values)
+        loop = lowering.loop()
+        self.where, self.counter, self.weak = loop.where, loop.counter, lowering.weak
+        self.parameters, self.captured = lowering.parameters, lowering.captured_arrays
+        self.captures = list(lowering.captures.values())
+        for name in lowering.rebound:
+            self.replaced.setdefault(name, (None, _dtype(lowering.types[self.parameters[name]])))
         names = (*self.parameters.values(), *self.captured, self.counter)
-        self.complex = {name for name in names if _dtype(lowered.types[name]).kind == "c"}
-        whole = as_pairs(ir.Function(site.source.tree.name, names, lowered.types, loop.body))
+        self.complex = {name for name in names if _dtype(lowering.types[name]).kind == "c"}
+        whole = as_pairs(
+            ir.Function(source_loop.source.tree.name, names, lowering.types, loop.body)
+        )
         self.function, names = simplify(whole), whole.parameters
-        self.spelling = {name: name for name in self.captured}
-        for name, spelt in lowered.spelling.items():
-            spelt = site.spelling.get(spelt, spelt)
+        self.user_names = {name: name for name in self.captured}
+        for name, spelt in lowering.user_names.items():
+            spelt = source_loop.user_names.get(spelt, spelt)
             parts = [""] if name in whole.types else [f".{part}" for part in PARTS]
-            self.spelling |= {name + part: spelt + part for part in parts}
+            self.user_names |= {name + part: spelt + part for part in parts}
         self.arrays = [name for name in names if isinstance(whole.types[name], ir.Array)]
         self.written = set(names) & {ir.target(node) for node in ir.walk(self.function.body)}
         self.row_axes = self._row_axes()
         self._sizing = self._origins(ir.Allocate)
         self._needed = self._sizing | self._strides()
         # A number that changes with each step of an enclosing loop would be compiled each time.
-        changing = {self.parameters.get(name) for name in site.changing}
+        changing = {self.parameters.get(name) for name in source_loop.changing}
         wanted = self._needed | {
             part for part in self._origins(ir.For) if getattr(part, "name", "") not in changing
         }
@@ -80,7 +82,7 @@ class Draft:
             kinds = {name: given.kind(value) for name, value in examples.items()}
             try:
                 kinds[RANGE] = Static(range)
-                return lower_loop(self.site.source, kinds, examples, self.assumptions)
+                return lower_loop(self.source_loop.source, kinds, examples, self.assumptions)
             except Widen as wider:
                 is_array = isinstance(values[wider.name], given.ARRAYS)
                 self.replaced[wider.name] = None if is_array else wider.shape, wider.dtype
@@ -164,7 +166,7 @@ class Draft:
         limit = _LONGEST_CONSTANT_OBJECT if name in self.written else _LARGEST_CONSTANT
         if (name, axis) not in self.row_axes and (axis > 0 or size <= limit):
             return True
-        return name in self.site.scratch or ir.Extent(ir.INT, name, axis) in self._sizing
+        return name in self.source_loop.scratch or ir.Extent(ir.INT, name, axis) in self._sizing
 
 
 def _is_index_arithmetic(value: ir.Expr) -> bool:
