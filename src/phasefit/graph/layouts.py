@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from phasefit import memory
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.graph.schedule import features
 from phasefit.graph.storage import Adjacency, Graph
 from phasefit.graph.storage.adjacency import transpose

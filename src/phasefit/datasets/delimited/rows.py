@@ -17,7 +17,7 @@ import numpy as np
 from phasefit.datasets.delimited import integers, numbers
 from phasefit.datasets.delimited.dialect import Dialect
 from phasefit.datasets.delimited.text import NOT_TEXT, Block, Line, Text
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 
 _NEWLINE, _TAB, _SPACE = b"\n\t "
 _WHOLE = "a vertex id must be a whole number below 2^63"

@@ -17,8 +17,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from phasefit import device as devices
 from phasefit.errors import InputError
@@ -193,6 +191,8 @@ def verify(
     weighted: bool = False,
 ) -> None:
     """Raise WrongAnswerError unless `scores` is what NumPy finds, level by level."""
+    from scipy.sparse import csgraph
+
     matrix, (tails, heads) = graph.to_scipy() if weighted else unweighted(graph), edge_ends(graph)
     expected = np.zeros(graph.num_vertices)
     for source in map(graph.index_of, graph.ids if sources is None else sources):
@@ -214,6 +214,8 @@ def verify(
 
 def _depths(tails: np.ndarray, heads: np.ndarray, vertices: int) -> np.ndarray:
     """The most edges on a path to each vertex of a graph without cycles. `tails` ascend."""
+    from scipy import sparse
+
     starts = np.searchsorted(tails, np.arange(vertices + 1))
     edges = sparse.csr_array((np.ones(len(heads), bool), heads, starts), (vertices, vertices))
     waiting, depth = np.bincount(heads, minlength=vertices), np.zeros(vertices, int)

@@ -1,9 +1,13 @@
 """What the verifiers share. They use NumPy and SciPy alone, never the engine."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy import sparse
 
 from phasefit.graph.storage import Graph
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class WrongAnswerError(AssertionError):
@@ -25,8 +29,8 @@ def edge_ends(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return np.repeat(vertices, graph.outgoing.degrees), graph.outgoing.neighbors
 
 
-def unweighted(graph: Graph) -> sparse.csr_array:
+def unweighted(graph: Graph) -> "csr_array":
     """The adjacency matrix with a 1 for every edge."""
-    matrix = sparse.csr_array(graph.to_scipy())
+    matrix = graph.to_scipy()
     matrix.data = np.ones(matrix.nnz)
     return matrix

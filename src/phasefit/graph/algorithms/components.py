@@ -10,7 +10,6 @@ A vertex's label is `ids[vertex]`, or `first + vertex` where the ids have no gap
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect, unweighted
@@ -116,6 +115,8 @@ def labelled(program: Program, graph: Graph, **options: Any) -> np.ndarray:
 
 def verify(graph: Graph, labels: np.ndarray) -> None:
     """Raise WrongAnswerError unless `labels` names the components that a serial search finds."""
+    from scipy.sparse import csgraph
+
     _, component = csgraph.connected_components(unweighted(graph), connection="weak")
     _, least = np.unique(component, return_index=True)
     expect(graph, labels == graph.ids[least[component]], "a label is its component's smallest id")

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect
@@ -50,6 +49,8 @@ def sssp(
 
 def verify(graph: Graph, distances: np.ndarray, source: int) -> None:
     """Raise WrongAnswerError unless `distances` is what Dijkstra's algorithm finds."""
+    from scipy.sparse import csgraph
+
     expected = csgraph.dijkstra(graph.to_scipy(), indices=graph.index_of(source))
     expect(graph, np.isclose(distances, expected, rtol=1e-12, atol=0), "a distance is the shortest")
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 import networkx as nx
 import numpy as np
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.graph.algorithms import components
 from phasefit.graph.algorithms.strong_components import strong_components
 from phasefit.graph.networkx.converted import Converted

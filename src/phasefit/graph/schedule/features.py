@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.graph.storage import Graph
 
 # Known before the run. Degrees are out-degrees, and an undirected edge counts in both directions.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from phasefit import memory
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.errors import InputError
 from phasefit.graph.storage import adjacency
 from phasefit.graph.storage.adjacency import Adjacency

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.errors import InputError
 from phasefit.files import StrPath
 from phasefit.graph.storage import columns, names, prepared

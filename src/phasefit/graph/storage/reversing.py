@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.graph.storage.sorting import (
     CHUNK,
     HEAVIEST,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 from phasefit.threads import count as thread_count
 from phasefit.threads import in_parallel
 

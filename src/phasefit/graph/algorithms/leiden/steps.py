@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasefit.device.cpu import jit
+from phasefit.device.lazy import jit
 
 _ROUNDING = 1e-12  # A move must gain more than this share of the vertex's strength.
 
