@@ -1,55 +1,71 @@
-"""The `phasefit` command. Each subcommand has a module, which imports its wing only when run."""
+"""The `phasefit` command. Each subcommand has a module, which is imported only when it is used."""
 
 import sys
+from importlib import import_module
 
-from phasefit.cli.record import record
+from phasefit import __version__
+
+TYPE_CHECKING = False  # Importing typing would slow down `phasefit record`.
+if TYPE_CHECKING:
+    import typer
+
+# In the order of the help. A command is the function of its name, in the module of its name.
+_COMMANDS = (
+    *("snakemake", "report", "status", "import", "export", "record"),
+    *("init", "run"),
+    *("graph", "mine", "inspect", "hugepages", "doctor"),
+)
 
 
 def main() -> None:
+    """Run the command line. An error that the user can mend is printed without a traceback."""
+    first = sys.argv[1] if sys.argv[1:] else ""
     try:
-        if sys.argv[1:2] == ["record"]:  # It must start quickly and stay small.
-            record()
+        if first == "--version":
+            print(f"phasefit {__version__}")
+        elif first == "record":  # It stays in memory beside the job, so it does without typer.
+            import_module("phasefit.cli.record").record()
         else:
-            _dispatch()
+            _application((first,) if first in _COMMANDS else _COMMANDS)(prog_name="phasefit")
     except (ValueError, OSError) as error:
         sys.exit(f"phasefit: {error}")
     except MemoryError as error:
         sys.exit(f"phasefit: there is not enough memory ({str(error) or 'an allocation failed'})")
 
 
-def _dispatch() -> None:
+def _application(commands: tuple[str, ...] = _COMMANDS) -> "typer.Typer":
     import typer
 
-    from phasefit.cli.doctor import doctor
-    from phasefit.cli.export import export
-    from phasefit.cli.graph import graph
-    from phasefit.cli.hugepages import hugepages
-    from phasefit.cli.imports import SNAKEMAKE_OPTIONS, imports
-    from phasefit.cli.init import init
-    from phasefit.cli.inspect import inspect
-    from phasefit.cli.mine import mine
-    from phasefit.cli.report import report
-    from phasefit.cli.run import run
-    from phasefit.cli.snakemake import Verbatim, snakemake
-    from phasefit.cli.status import status
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-    app = typer.Typer(
-        help="Autotuned graph and data-mining kernels, and jobs sized from their own history.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-    )
-    app.command()(init)
-    app.command(cls=Verbatim)(run)
-    app.command()(record)
-    app.command()(report)
-    app.command()(status)
-    app.add_typer(imports, name="import")
-    app.command(context_settings=SNAKEMAKE_OPTIONS)(export)
-    app.command()(graph)
-    app.command(cls=Verbatim)(snakemake)
-    app.command(context_settings={"allow_interspersed_args": False})(hugepages)
-    app.command()(doctor)
-    app.command()(mine)
-    app.command()(inspect)
-    app(prog_name="phasefit")
+    # `main` answers --version before typer is imported. It is declared here for the help.
+    @app.callback()
+    def phasefit(
+        version: bool = typer.Option(False, "--version", help="Print the version and exit."),
+    ) -> None:
+        """Autotuned graph and data-mining kernels, and jobs sized from their own history."""
+
+    for name in commands:
+        _add_command(app, name)
+    return app
+
+
+def _add_command(app: "typer.Typer", name: str) -> None:
+    if name == "import":
+        from phasefit.cli.imports import imports
+
+        app.add_typer(imports, name=name)
+        return
+    function = getattr(import_module(f"phasefit.cli.{name}"), name)
+    if name in ("run", "snakemake"):
+        from phasefit.cli.snakemake import Verbatim
+
+        app.command(cls=Verbatim)(function)
+    elif name == "export":
+        from phasefit.cli.imports import SNAKEMAKE_OPTIONS
+
+        app.command(context_settings=SNAKEMAKE_OPTIONS)(function)
+    elif name == "hugepages":
+        app.command(context_settings={"allow_interspersed_args": False})(function)
+    else:
+        app.command()(function)
