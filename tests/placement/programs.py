@@ -57,15 +57,9 @@ def on_ranks(count, code, preloaded=False):
 
 
 def require_debian(*packages):
-    """Install packages where that is possible, and otherwise skip the test."""
+    """Skip the test unless these Debian packages are installed, as .ci/run installs them."""
     if shutil.which("dpkg-query") is None:
         pytest.skip(f"needs Debian's {' '.join(packages)}")
     status = ["dpkg-query", "-Wf", "${db:Status-Status}"]
-    missing = [name for name in packages if run([*status, name]).stdout != "installed"]
-    if missing and os.geteuid() != 0:
+    if missing := [name for name in packages if run([*status, name]).stdout != "installed"]:
         pytest.skip(f"needs: apt-get install {' '.join(missing)}")
-    if missing:
-        apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=900"]
-        run([*apt, "update"])
-        install = [*apt, "install", "-y", "--no-install-recommends", *missing]
-        output(install, {"DEBIAN_FRONTEND": "noninteractive"}, timeout=1500)

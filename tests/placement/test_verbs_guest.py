@@ -1,6 +1,7 @@
 """Real verbs and a real hugetlb pool, in one boot of a QEMU guest with Soft-RoCE."""
 
 import json
+import os
 import platform
 import shutil
 import sys
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.xdist_group("guest")
 
 CASES = studies.verbs_cases(quick=True)
 POOL_PAGES = 12
+KERNELS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "softroce-guest")
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,8 @@ def guest(tmp_path_factory):
         pytest.skip("needs x86-64, and the openmpi package in this environment")
     require_debian("qemu-system-x86", "busybox-static", "cpio", "kmod", "iproute2")
     require_debian("ibverbs-providers", "libibverbs-dev")
+    if not any(KERNELS.glob("boot/vmlinuz-*")):
+        pytest.skip("needs a kernel for the guest: run tests/placement/softroce-guest -f")
     folder = tmp_path_factory.mktemp("guest")
     compiled(folder, "stress.c")
     compiled(folder, "resend.c", compiler=tools / "mpicc")

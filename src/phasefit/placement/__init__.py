@@ -11,6 +11,12 @@ __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> object:
-    if name in _HOMES:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    except ModuleNotFoundError as error:
+        if error.name == "mpi4py":
+            error.msg = f"{name} needs mpi4py. Install phasefit[mpi], and an MPI library."
+            error.args = (error.msg,)
+        raise

@@ -85,7 +85,7 @@ def _igraph(graph: Graph) -> Any:
     try:
         import igraph
     except ImportError:
-        raise InputError("this baseline needs igraph. Install it with pip.") from None
+        raise InputError("this baseline needs igraph. Install phasefit[igraph].") from None
 
     edges = _edges(graph, once=True)
     made = igraph.Graph(graph.num_vertices, edges[["u", "v"]].to_numpy(), directed=graph.directed)
