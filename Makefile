@@ -1,14 +1,24 @@
 PYTHON ?= python3
 VENV := .venv
+OLDEST := .venv/oldest
 ACTIVE := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
 
-.PHONY: run test lint install gpu-check pins
+.PHONY: run test test-oldest lint install gpu-check pins
 
 run: install
 	$(ACTIVE) snakemake --cores all $(ARGS)
 
 test: install $(VENV)/snakemakes
 	$(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+# The same tests, in an environment of its own with the oldest libraries that pyproject.toml allows.
+test-oldest:
+	uv venv --quiet --clear --seed --python 3.11 $(OLDEST)
+	uv pip compile --quiet pyproject.toml --resolution lowest-direct --python $(OLDEST) \
+		--extra mpi --extra igraph --output-file $(OLDEST)/requirements.txt >/dev/null
+	uv pip install --quiet --python $(OLDEST) -r $(OLDEST)/requirements.txt --editable '.[dev]'
+	touch $(OLDEST)/installed
+	$(MAKE) test VENV=$(OLDEST)
 
 lint: install
 	$(ACTIVE) ruff check

@@ -6,11 +6,10 @@ dependencies:
   - jinja2
   - matplotlib-base >=3.9
   - networkx
-  - numba >=0.62
-  - numpy >=2
+  - numba >=0.64
+  - numpy >=2.4.5
   - nvidia-ml-py
-  - pandas >=2.2
-  - pillow
+  - pandas >=2.3.3
   - psutil
   - pyarrow >=17
   - pyyaml
@@ -18,7 +17,7 @@ dependencies:
   - rich
   - ruptures >=1.1.9
   - scikit-learn >=1.6
-  - scipy >=1.13
+  - scipy >=1.15
   # CUDA 12's wheels serve every card from sm_70, and install on a login node with no driver.
   - pip
   - pip:
