@@ -79,6 +79,7 @@ def patterns(options: argparse.Namespace) -> Iterator[Figure]:
         subprocess.run(["cc", "-O1", "-fno-builtin", source, "-o", program], check=True)
         for pattern, mib, name in [
             ("sparse", 1024, "300 callocs of {} MiB, touched in 16 places"),
+            ("sparse-and-free", 1024, "the same of {} MiB, with the free of a dense buffer before"),
             ("dense", 64, "8 callocs of {} MiB, filled"),
             ("growing", 256, "realloc to {} MiB by 64 B"),
             ("interleaved", 32, "three reallocs in turn to {} MiB"),

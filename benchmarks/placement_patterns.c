@@ -1,5 +1,5 @@
 /* Patterns of allocation that are too fine for ctypes to time. Prints milliseconds.
- *   placement_patterns sparse|dense|growing|interleaved BYTES */
+ *   placement_patterns sparse|sparse-and-free|dense|growing|interleaved BYTES */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,10 +36,14 @@ static void grow(size_t size, int count) {
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
     size_t size = strtoull(argv[2], NULL, 10);
-    /* The sparse buffers follow a dense one, whose hugepages they inherit. */
-    if (!strcmp(argv[1], "sparse")) free(memset(malloc(size / 4), 1, size / 4));
+    /* The sparse buffers follow a dense one. glibc returns its pages in free, and the library in
+     * the first calloc, so only "sparse-and-free" times that work on both sides. */
+    int is_sparse = !strncmp(argv[1], "sparse", strlen("sparse"));
+    void *filled = is_sparse ? memset(malloc(size / 4), 1, size / 4) : NULL;
+    if (!strcmp(argv[1], "sparse")) free(filled), filled = NULL;
     double began_ms = now_ms();
-    if (!strcmp(argv[1], "sparse")) sparse(size);
+    free(filled);
+    if (is_sparse) sparse(size);
     if (!strcmp(argv[1], "dense")) dense(size);
     if (!strcmp(argv[1], "growing")) grow(size, 1);
     if (!strcmp(argv[1], "interleaved")) grow(size, 3);

@@ -1,6 +1,7 @@
 """The preload library under seeded threads, sanitizers and forks."""
 
 import platform
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,18 @@ FAMILY = (
     "malloc calloc realloc reallocarray free memalign aligned_alloc posix_memalign valloc pvalloc "
     "malloc_usable_size"
 )
+
+
+def test_each_source_file_calls_only_those_below_it(tmp_path):
+    layers = ["arena", "pages", "watcher", "heap", "malloc", "process"]
+    assert sorted(layers) == [source.stem for source in SOURCES]
+    output(["gcc", "-c", *SOURCES], cwd=tmp_path)
+
+    def symbols(layer, which):
+        return set(output(["nm", "-gj", which, f"{layer}.o"], cwd=tmp_path).split())
+
+    for lower, upper in combinations(layers, 2):
+        assert not symbols(lower, "--undefined-only") & symbols(upper, "--defined-only"), lower
 
 
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])

@@ -2,7 +2,7 @@
 #include "arena.h"
 
 struct settings settings = {.threshold = SIZE_MAX};
-struct tally tally;
+struct stats stats;
 char *arena;
 struct chunk chunks[ARENA / CHUNK];
 size_t chunk_count;

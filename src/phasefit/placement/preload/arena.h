@@ -4,10 +4,13 @@
  * mapped only where needed. The arena is a row of chunks, each the size of a hugepage, and a chunk
  * is 32 units. A buffer is a run of units, so it has no header and wastes less than one unit.
  *
+ * A hugepage makes a densely used chunk fast, and a sparsely used one 512 times too large. So most
+ * chunks start in small pages, and a background thread promotes those that fill up.
+ *
  * Each file calls only those below it:
  *
  *   process.c   start-up, fork and the report
- *   family.c    malloc and its relatives: ours, or libc's?
+ *   malloc.c    malloc and its relatives, which choose between our heap and libc's
  *   heap.c      which units a buffer gets, and the cache of freed chunks
  *   watcher.c   the thread that promotes chunks once they are densely used
  *   pages.c     what backs a chunk
@@ -28,7 +31,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Headers may be older than the kernel. */
+/* The system's headers may be older than its kernel. */
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25
 #endif
@@ -51,15 +54,18 @@
 
 enum backing {
     UNMAPPED,
-    SMALL,   /* small pages until it proves dense */
+    SMALL,   /* small pages, until most of them have been written */
     ADVISED, /* the kernel may use a hugepage, but has not been seen to */
-    DENSE,   /* waiting for its hugepage */
+    DENSE,   /* mostly written, and waiting to be promoted */
     HUGE,    /* a transparent hugepage */
     POOLED,  /* a page of the hugetlb pool */
 };
 
 struct chunk {
-    uint32_t used, starts, dirty; /* a bit per unit: in a buffer, first of one, used before */
+    /* Each mask has a bit for each unit. */
+    uint32_t used;   /* it belongs to a buffer */
+    uint32_t starts; /* it is the first of its buffer */
+    uint32_t dirty;  /* an earlier buffer may have left data in it */
     uint8_t backing;
     uint8_t refusals; /* promotions that the kernel has refused */
 };
@@ -67,18 +73,19 @@ struct chunk {
 struct settings {
     size_t threshold;     /* the smallest request that is ours */
     size_t cache_chunks;  /* how many unused chunks stay mapped */
-    size_t eager_chunks;  /* the arena's first chunks get hugepages without proof of density */
+    size_t eager_chunks;  /* the arena's first chunks get hugepages at first touch */
     size_t pooled_chunks; /* the arena's first chunks try the hugetlb pool */
     bool transparent;     /* whether transparent hugepages may be used */
     bool watching;        /* whether the kernel lets the watcher promote chunks */
 };
 
-struct tally {
+/* The running totals that the report at exit prints. */
+struct stats {
     _Atomic size_t buffers, bytes, reused_buffers, advised_chunks, huge_chunks, pooled_chunks;
 };
 
 extern struct settings settings;
-extern struct tally tally;
+extern struct stats stats;
 extern char *arena;
 
 /* The lock guards the table of chunks. No chunk from `chunk_count` on has ever been used. */
@@ -104,5 +111,5 @@ static inline bool advise(void *start, size_t length, int advice) {
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
-/* How many chunks get hugepages on trust, after so many of the same buffer that have them. */
-static inline size_t lead_after(size_t behind) { return smaller(2 * behind, 16); }
+/* How many further chunks of a buffer get hugepages at first touch, once `behind` have them. */
+static inline size_t chunks_ahead(size_t behind) { return smaller(2 * behind, 16); }

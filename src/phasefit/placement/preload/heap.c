@@ -12,7 +12,7 @@
 /* For each chunk, the buffer that starts in it and runs on past its end: its first unit in the
  * upper half and its end in the lower, or 0. Only that buffer's owner writes it, so a large
  * buffer's size is read without the lock, in constant time. */
-static _Atomic uint64_t crossings[ARENA / CHUNK];
+static _Atomic uint64_t extents[ARENA / CHUNK];
 
 /* The units from `first` up to, and without, `end`. */
 struct span {
@@ -42,6 +42,7 @@ static struct span part_in(size_t index, struct span span) {
 
 static uint32_t mask_in(size_t index, struct span span) {
     struct span part = part_in(index, span);
+    if (part.end - part.first == UNITS_PER_CHUNK) return ALL_UNITS;
     return (((uint64_t)1 << (part.end - part.first)) - 1) << part.first % UNITS_PER_CHUNK;
 }
 
@@ -49,17 +50,19 @@ static bool crosses(struct span span) {
     return span.end > (span.first / UNITS_PER_CHUNK + 1) * UNITS_PER_CHUNK;
 }
 
-/* Call it after a buffer has gained units, and before it gives any up. `now` may be empty. */
-static void note_extent(struct span before, struct span now) {
+/* Updates `extents` for a buffer that changes from one span to another, which may be empty. Call
+ * it after the buffer has gained units, and before it gives any up. */
+static void record_extent(struct span before, struct span now) {
     if (crosses(now))
-        crossings[now.first / UNITS_PER_CHUNK] = (uint64_t)now.first << 32 | now.end;
+        extents[now.first / UNITS_PER_CHUNK] = (uint64_t)now.first << 32 | now.end;
     else if (crosses(before))
-        crossings[before.first / UNITS_PER_CHUNK] = 0;
+        extents[before.first / UNITS_PER_CHUNK] = 0;
 }
 
-/* 0 if the span is free, else a unit before which no span of its length is. */
-static size_t past_obstacle(struct span span) {
+/* Returns 0 if the span is free, and otherwise the unit at which the search should go on. */
+static size_t skip_used(struct span span) {
     FOR_CHUNKS(index, span) {
+        if (!chunks[index].used) continue;
         uint32_t taken = chunks[index].used & mask_in(index, span);
         if (!taken) continue;
         if (chunks[index].used == ALL_UNITS) {
@@ -81,12 +84,17 @@ static bool occupy(struct span span) {
     chunk_count = larger(chunk_count, end);
     size_t reused_huge = 0;
     FOR_CHUNKS(index, span) {
+        if (chunks[index].backing != UNMAPPED) {
+            bool is_reused = is_cached(index) && chunks[index].dirty;
+            reused_huge += is_reused && chunks[index].backing >= ADVISED;
+            continue;
+        }
         size_t gap_end = index;
         while (gap_end < end && chunks[gap_end].backing == UNMAPPED) gap_end++;
-        /* A buffer a little larger than a dense one just freed is probably its successor. */
-        bool trusted = gap_end - index <= lead_after(reused_huge);
-        if (gap_end > index && !pages_map(index, gap_end, trusted)) return false;
-        reused_huge += chunks[index].backing >= ADVISED && is_cached(index) && chunks[index].dirty;
+        /* A buffer a little larger than a dense one just freed will probably be dense too. */
+        bool expect_dense = gap_end - index <= chunks_ahead(reused_huge);
+        if (!pages_map(index, gap_end, expect_dense)) return false;
+        index = gap_end - 1;
     }
     FOR_CHUNKS(index, span) chunks[index].used |= mask_in(index, span);
     return true;
@@ -110,7 +118,8 @@ static size_t evict(size_t low, size_t high, size_t excess) {
     return excess;
 }
 
-/* Bounds the cache. What was just freed is likeliest to be wanted: it goes last. */
+/* Unmaps what exceeds the cache's size. The span just freed is the likeliest to be reused, so it
+ * is evicted last. */
 static void trim_cache(struct span freed) {
     size_t cached = 0;
     for (size_t index = 0; index < chunk_count; index++) cached += is_cached(index);
@@ -120,36 +129,39 @@ static void trim_cache(struct span freed) {
     evict(low, high, evict(0, low, evict(high, chunk_count, excess)));
 }
 
-/* Ends the locked part of taking a span, or of failing to. */
+/* Unlocks after an attempt to take a span, and wakes the watcher if it has new chunks to watch. */
 static void unlock_after_taking(struct span span, bool taken) {
     bool watched = false;
     if (taken)
-        FOR_CHUNKS(index, span) watched |= is_watched(index);
+        FOR_CHUNKS(index, span) {
+            if ((watched = is_watched(index))) break;
+        }
     else
         trim_cache(NOTHING);
     unlock();
     if (watched) watcher_wake();
 }
 
-/* A new buffer whose first unit is `phase` modulo `step`, a power of two, with `room` free units
- * on either side, a multiple of `step`. Empty on failure. */
-static struct span take(size_t size, size_t step, size_t phase, size_t room) {
+/* Takes the lowest span for `size` bytes whose first unit is `offset` modulo `step`, and that has
+ * `room` free units on either side. `step` is a power of two, and `room` a multiple of it. Returns
+ * an empty span on failure. */
+static struct span take(size_t size, size_t step, size_t offset, size_t room) {
     size_t count = units_for(size) + 2 * room, skip;
-    struct span gap = {phase, phase + count};
+    struct span gap = {offset, offset + count};
     lock();
-    while (gap.end <= UNIT_LIMIT && (skip = past_obstacle(gap))) {
-        gap.first = skip + ((phase - skip) & (step - 1));
+    while (gap.end <= UNIT_LIMIT && (skip = skip_used(gap))) {
+        gap.first = skip + ((offset - skip) & (step - 1));
         gap.end = gap.first + count;
     }
     struct span span = {gap.first + room, gap.end - room};
     bool taken = gap.end <= UNIT_LIMIT && occupy(span);
     if (taken) {
-        note_extent(NOTHING, span);
+        record_extent(NOTHING, span);
         struct chunk *head = &chunks[span.first / UNITS_PER_CHUNK];
         head->starts |= bit_of(span.first);
-        tally.buffers++;
-        tally.bytes += size;
-        tally.reused_buffers += (head->dirty & bit_of(span.first)) != 0;
+        stats.buffers++;
+        stats.bytes += size;
+        stats.reused_buffers += (head->dirty & bit_of(span.first)) != 0;
     }
     unlock_after_taking(span, taken);
     return taken ? span : NOTHING;
@@ -157,8 +169,8 @@ static struct span take(size_t size, size_t step, size_t phase, size_t room) {
 
 static bool extend(struct span tail) {
     lock();
-    bool taken = tail.end <= UNIT_LIMIT && !past_obstacle(tail) && occupy(tail);
-    if (taken) tally.bytes += (tail.end - tail.first) * UNIT;
+    bool taken = tail.end <= UNIT_LIMIT && !skip_used(tail) && occupy(tail);
+    if (taken) stats.bytes += (tail.end - tail.first) * UNIT;
     unlock_after_taking(tail, taken);
     return taken;
 }
@@ -184,6 +196,7 @@ static bool was_sparse(size_t index) {
     return written < 2;
 }
 
+/* The ways in which calloc can zero a reused chunk. */
 enum clearing {
     WRITE,  /* keeps a hugepage warm and registered, but is wasted on a buffer that stays sparse */
     DROP,   /* leaves it to the kernel to clear the pages that are touched */
@@ -215,9 +228,13 @@ static void clear(struct span span) {
     lock();
     FOR_CHUNKS(index, span) {
         struct chunk chunk = chunks[index];
-        if (!(chunk.dirty & mask_in(index, span))) continue;
-        unlock();
+        if (!chunk.dirty || !(chunk.dirty & mask_in(index, span))) continue;
         struct span part = part_in(index, span);
+        if (chunk.backing == SMALL && way == DROP && part.first == run.end) {
+            run.end = part.end; /* Nothing to sample, so the lock is kept. */
+            continue;
+        }
+        unlock();
         enum clearing own_way = clearing_for(index, span, chunk.backing);
         if (part.first != run.end || own_way != way) {
             clear_by(way, run);
@@ -231,7 +248,8 @@ static void clear(struct span span) {
     clear_by(way, run);
 }
 
-/* Both spans start at the same place in a chunk, so whole chunks can move without a copy. */
+/* Moves a buffer's contents. Both spans start at the same place in a chunk, so whole chunks can be
+ * remapped without a copy. */
 static void transfer(struct span from, struct span to) {
     FOR_CHUNKS(index, from) {
         struct span part = part_in(index, from);
@@ -242,15 +260,15 @@ static void transfer(struct span from, struct span to) {
     }
 }
 
-/* A buffer that grows in small steps gets room to double, so that it seldom moves again. The room
- * before it is for its neighbour, which may be growing too. */
+/* Moves a buffer that cannot grow in place. One that grows in small steps gets room to double, so
+ * that it seldom moves again. The room before it is for its neighbour, which may be growing too. */
 static struct span move(struct span old, size_t size) {
     size_t units = old.end - old.first, step = units < UNITS_PER_CHUNK ? 1 : UNITS_PER_CHUNK;
     size_t room = units_for(size) - units <= units / 8 ? units / step * step : 0;
     struct span new = take(size, step, old.first % step, room);
     if (!new.end && room) new = take(size, step, old.first % step, 0);
     if (new.end) {
-        note_extent(old, NOTHING);
+        record_extent(old, NOTHING);
         transfer(old, new);
         release(old);
     }
@@ -270,10 +288,10 @@ void *heap_resize(void *buffer, size_t old_size, size_t size) {
     int error = errno;
     struct span old = span_of(buffer, old_size), new = span_of(buffer, size);
     if (new.end < old.end) {
-        note_extent(old, new);
+        record_extent(old, new);
         release((struct span){new.end, old.end});
     } else if (new.end == old.end || extend((struct span){old.end, new.end})) {
-        note_extent(old, new);
+        record_extent(old, new);
     } else {
         new = move(old, size);
     }
@@ -283,7 +301,7 @@ void *heap_resize(void *buffer, size_t old_size, size_t size) {
 
 void heap_free(void *buffer, size_t size) {
     int error = errno;
-    note_extent(span_of(buffer, size), NOTHING);
+    record_extent(span_of(buffer, size), NOTHING);
     release(span_of(buffer, size));
     errno = error;
 }
@@ -291,8 +309,8 @@ void heap_free(void *buffer, size_t size) {
 size_t heap_size(const void *buffer) {
     size_t first = span_of(buffer, 0).first, index = first / UNITS_PER_CHUNK;
     if ((uintptr_t)buffer % UNIT) return 0;
-    uint64_t crossing = atomic_load_explicit(&crossings[index], memory_order_relaxed);
-    if (crossing && crossing >> 32 == first) return ((uint32_t)crossing - first) * UNIT;
+    uint64_t extent = atomic_load_explicit(&extents[index], memory_order_relaxed);
+    if (extent && extent >> 32 == first) return ((uint32_t)extent - first) * UNIT;
     lock();
     struct chunk chunk = chunks[index];
     unlock();

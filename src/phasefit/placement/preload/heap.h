@@ -1,4 +1,5 @@
-/* Large buffers. These take the lock, keep errno, and return NULL or 0 for what is libc's. */
+/* The heap of large buffers. These functions take the lock themselves and preserve errno. They
+ * return NULL or 0 where the caller should turn to libc. */
 #pragma once
 
 #include "arena.h"

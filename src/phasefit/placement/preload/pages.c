@@ -34,28 +34,29 @@ static bool map_pooled(size_t index) {
         return false;
     }
     chunks[index].backing = POOLED;
-    tally.pooled_chunks++;
+    stats.pooled_chunks++;
     return true;
 }
 
-bool pages_map(size_t first, size_t end, bool trusted) {
+/* Maps a run of chunks. With `expect_dense`, all of them get hugepages at first touch. */
+bool pages_map(size_t first, size_t end, bool expect_dense) {
     while (first < end && map_pooled(first)) first++;
     if (first == end) return true;
     if (!map(address_of(first), (end - first) * CHUNK, 0)) return false;
     /* Where the site's setting is "always", a first touch would take a whole hugepage. */
     advise(address_of(first), (end - first) * CHUNK, MADV_NOHUGEPAGE);
-    for (size_t index = first; index < end; index++) {
-        chunks[index].backing = SMALL;
-        if (trusted || index < settings.eager_chunks) pages_advise(index);
-    }
+    for (size_t index = first; index < end; index++) chunks[index].backing = SMALL;
+    if (!expect_dense) end = smaller(end, settings.eager_chunks);
+    for (size_t index = first; index < end; index++) pages_advise(index);
     return true;
 }
 
+/* Lets the kernel give a chunk a hugepage at its first touch. */
 void pages_advise(size_t index) {
     if (chunks[index].backing != SMALL || !settings.transparent) return;
     if (!advise(address_of(index), CHUNK, MADV_HUGEPAGE)) return;
     chunks[index].backing = ADVISED;
-    tally.advised_chunks++;
+    stats.advised_chunks++;
 }
 
 /* Returns chunks to small pages, from their next first touch on. */
@@ -64,8 +65,8 @@ void pages_demote(size_t first, size_t end) {
     for (size_t index = first; index < end; index++) chunks[index].backing = SMALL;
 }
 
-/* Hands one chunk's pages to another, both the caller's. False where it must copy instead: a
- * target that was used before may be registered, and so has to keep its pages. */
+/* Remaps one chunk's pages to another, both the caller's. Returns false where the caller must copy
+ * instead: a target that was used before may be registered with an adapter, and keeps its pages. */
 bool pages_move(size_t from, size_t to) {
     lock();
     bool moved =

@@ -1,9 +1,9 @@
-/* What backs a chunk. All of these need the lock but pages_move, which takes it. */
+/* Maps chunks and changes their page size. The caller holds the lock, except for pages_move. */
 #pragma once
 
 #include "arena.h"
 
-bool pages_map(size_t first, size_t end, bool trusted);
+bool pages_map(size_t first, size_t end, bool expect_dense);
 void pages_advise(size_t index);
 void pages_demote(size_t first, size_t end);
 bool pages_move(size_t from, size_t to);

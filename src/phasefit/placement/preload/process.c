@@ -23,7 +23,7 @@ static void before_fork(void) {
 static void after_fork_in_parent(void) {
     int error = errno;
     pages_after_fork(false);
-    bool in_use = tally.buffers > 0;
+    bool in_use = stats.buffers > 0;
     unlock_after_fork();
     if (in_use) watcher_wake();
     errno = error;
@@ -31,7 +31,7 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     pages_after_fork(true);
-    tally = (struct tally){0};
+    stats = (struct stats){0};
     unlock_after_fork();
     if (settings.watching) watcher_reset();
 }
@@ -51,7 +51,7 @@ static bool file_holds(const char *path, const char *word) {
 
 static void read_settings(void) {
     const char *source = VARIABLE("SOURCE") ?: "auto";
-    /* MADV_COLLAPSE would override a site's "never", which is not ours to do. */
+    /* MADV_COLLAPSE would override an administrator's "never", so that is checked here. */
     settings.transparent = file_holds(TRANSPARENT "hpage_pmd_size", "2097152\n") &&
                            !file_holds(TRANSPARENT "enabled", "[never]");
     settings.watching = settings.transparent && watcher_can_run();
@@ -89,8 +89,8 @@ __attribute__((destructor)) static void report(void) {
     dprintf(file,
             "pid=%d buffers=%zu reused_buffers=%zu requested_bytes=%zu advised_bytes=%zu "
             "transparent_bytes=%zu pool_bytes=%zu program=%s\n",
-            getpid(), tally.buffers, tally.reused_buffers, tally.bytes,
-            tally.advised_chunks * CHUNK, tally.huge_chunks * CHUNK, tally.pooled_chunks * CHUNK,
+            getpid(), stats.buffers, stats.reused_buffers, stats.bytes,
+            stats.advised_chunks * CHUNK, stats.huge_chunks * CHUNK, stats.pooled_chunks * CHUNK,
             program_invocation_short_name);
     close(file);
 }

@@ -1,4 +1,4 @@
-/* The thread that promotes chunks. None of these needs the lock. */
+/* The thread that promotes chunks. Call these without the lock. */
 #pragma once
 
 #include "arena.h"

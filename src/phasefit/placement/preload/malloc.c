@@ -20,8 +20,9 @@ static struct {
     void (*free)(void *);
 } next;
 
-/* The first call comes before there is a second thread, since starting one allocates. It is false
- * only inside dlsym, which in old versions of glibc allocates, and copes with a refusal. */
+/* Looks up the next allocator's functions, once. It returns false only when called from inside
+ * dlsym, which in old versions of glibc allocates, and copes with a failure. It needs no lock:
+ * starting a thread allocates, so the first call comes while there is only one. */
 static bool next_is_known(void) {
     static volatile bool looking;
     if (next.free) return true;
@@ -39,6 +40,7 @@ static bool next_is_known(void) {
     return true;
 }
 
+/* A buffer from our heap, or NULL if the request is for the next allocator. */
 static void *place(size_t size, size_t alignment, bool zeroed) {
     if (size < settings.threshold || __builtin_popcountl(alignment) != 1) return NULL;
     return heap_allocate(size, alignment, zeroed);
