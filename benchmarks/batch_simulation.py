@@ -9,18 +9,15 @@ One that holds a single job adds 450 MB and 5 s for Snakemake, and that job is k
 its fitted memory. A shared one adds 200 MB and 5 s, and 50 MB for each job.
 """
 
-import argparse
 import math
-import os
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.packing_simulation import GIB, Job, Simulation, Trace, fitted_traces
+from benchmarks.packing_simulation import GIB, Job, Simulation, Trace, fitted_traces, trace_options
 from phasefit.reserve import Kill
 from phasefit.reserve.packing import Budget, Forecast, Node, Tracker
 from phasefit.reserve.packing.batches import Load, Need, Size, has_room, is_small, next_size
@@ -170,13 +167,8 @@ class Cluster:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    reference = os.environ.get("PHASEFIT_REFERENCE_DATA")
-    default = reference and Path(reference, "traces")
-    parser.add_argument("--traces", type=Path, default=default, required=not default)
-    parser.add_argument("--output", type=Path, required=True)
+    parser = trace_options(__doc__)
     parser.add_argument("--wait-s", type=float, nargs="+", default=[300])
-    parser.add_argument("--quick", action="store_true", help="one job in twenty")
     options = parser.parse_args()
     traces = fitted_traces(options.traces, 20 if options.quick else 1)
     rows = [

@@ -21,9 +21,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.harness import slurm as sandbox
+from benchmarks.harness.workflows import Workflow, finish
 from phasefit.results.packing import BATCHES
-from tests.slurm import cluster as sandbox
-from tests.snakemake.workflows import Workflow, finish
 
 FLAGS = ["--executor", "slurm", "--scheduler", "greedy", "--seconds-between-status-checks", 1]
 FLAGS += ["--slurm-init-seconds-before-status-checks", 3, "--forceall"]

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import slurm as sandbox
+from benchmarks.harness.workflows import MB, Workflow
 from phasefit.reserve import MemoryModel, Plan
 from phasefit.results.packing import FIRST_RUNS
-from tests.slurm import cluster as sandbox
-from tests.snakemake.workflows import MB, Workflow
 
 SNAKEFILE = """
     rule all:

@@ -223,15 +223,19 @@ def fitted_traces(folder: Path, every: int) -> list[Trace]:
     return traces
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def trace_options(description: str | None) -> argparse.ArgumentParser:
+    """The command line of a simulation on the recorded traces."""
+    parser = argparse.ArgumentParser(description=description)
     reference = os.environ.get("PHASEFIT_REFERENCE_DATA")
     default = reference and Path(reference, "traces")
     parser.add_argument("--traces", type=Path, default=default, required=not default)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--quick", action="store_true", help="one job in twenty")
-    options = parser.parse_args()
+    return parser
 
+
+def main() -> None:
+    options = trace_options(__doc__).parse_args()
     traces = fitted_traces(options.traces, 20 if options.quick else 1)
     facts = {
         "jobs": len(traces),

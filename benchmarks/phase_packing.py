@@ -17,9 +17,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.harness import slurm as sandbox
+from benchmarks.harness.workflows import MB, Workflow
 from phasefit.results.packing import LIVE
-from tests.slurm import cluster as sandbox
-from tests.snakemake.workflows import MB, Workflow
 
 SNAKEFILE = """
     rule all:

@@ -8,16 +8,62 @@ kernels are compiled beforehand, so that both runs do the same work.
 """
 
 import argparse
+import json
+import os
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.harness import slurm as sandbox
 from phasefit.results.packing import ALLOCATIONS
-from tests.pipeline.checkout import Checkout
-from tests.slurm import cluster as sandbox
-from tests.slurm.pipeline import run_twice
+
+GRAPH = {"name": "tiny", "generator": "kronecker", "parameters": {"scale": 8}, "sources": 2}
+BLOBS = {"rows": 2000, "columns": 3, "clusters": 4}
+CONFIG = {
+    "repeats": 2,
+    "studies": [],
+    "sweep": {"patterns": ["direction"], "trials": 1},
+    "tuner": {"graphs": []},
+    "graphs": [GRAPH],
+    "tables": [{"name": "blobs", "generator": "blobs", "parameters": BLOBS, "components": 4}],
+}
+
+
+def run_pipeline(folder: Path, config: dict, environment: dict[str, str], *arguments: str) -> str:
+    """Runs the pipeline on `config` in `folder`, and returns all that it printed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "phasefit.yaml").write_text(json.dumps(config))
+    ran = subprocess.run(
+        [sys.executable, "-m", "phasefit", "run", *arguments],
+        cwd=folder,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if ran.returncode:
+        raise RuntimeError(ran.stdout)
+    return ran.stdout
+
+
+def run_twice(cluster: sandbox.Cluster, folder: Path, config: dict) -> list[list]:
+    """Returns the allocations of a run with no history, and those of the same jobs once more.
+
+    With a CuPy that is installed but does not load, `device: auto` asks for the sandbox's GPUs,
+    and the jobs fall back to the CPU.
+    """
+    (folder / "stubs").mkdir(parents=True)
+    (folder / "stubs/cupy.py").write_text("raise ImportError('there is no driver')")
+    environment = cluster.environment | {"PYTHONPATH": str(folder / "stubs")}
+    config, options = config | {"device": "auto"}, ["--profile", "slurm", "--phasefit-no-batch"]
+    run_pipeline(folder, config, environment, *options)
+    first = cluster.allocations(folder)
+    run_pipeline(folder, config, environment, *options, "--forceall")
+    return [first, cluster.allocations(folder)[len(first) :]]
 
 
 def main() -> None:
@@ -27,12 +73,11 @@ def main() -> None:
     options = parser.parse_args()
     if reason := sandbox.obstacle():
         raise SystemExit(reason)
-    changes = {"tables": []} if options.quick else {}
+    config = CONFIG | {"tables": []} if options.quick else CONFIG
     with tempfile.TemporaryDirectory() as folder:
-        Checkout(Path(folder, "warm"), **changes).snakemake("--cores", "all")
+        run_pipeline(Path(folder, "warm"), config, {})
         with sandbox.running() as cluster:
-            cluster.environment["PHASEFIT_OPTIONS"] = "--phasefit-no-batch"
-            _, *runs = run_twice(cluster, Path(folder, "measured"), **changes)
+            runs = run_twice(cluster, Path(folder, "measured"), config)
     rows = [
         {
             "run": number,

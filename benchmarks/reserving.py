@@ -5,7 +5,8 @@
 A task's executions arrive in a seeded order, and the first three are history only. An attempt is
 killed when it uses more than its plan, and retried. Waste is all that its attempts reserved, less
 what the successful one used. Generated traces are always replayed; docs/benchmarks.md describes the
-folder of real ones.
+folder of real ones. The policy "exact peak" knows each job's peak beforehand, and so wastes the
+least that any flat reservation can.
 """
 
 import argparse
@@ -25,6 +26,7 @@ Tasks = dict[tuple[str, str], list[Execution]]
 
 WARM_UP = 3
 _MOST_ATTEMPTS = 200
+_EXACT_PEAK = "exact peak"
 _FLAT = ("largest seen × 1.2", "phasefit flat")
 
 
@@ -37,7 +39,7 @@ def main() -> None:
     most, seeds = (8, 1) if options.quick else (None, 5)
     sets = {"generated": (generated(), POLICIES, 1)}
     if options.traces:
-        sets["eager"] = (series(options.traces), POLICIES, seeds)
+        sets["eager"] = (series(options.traces), [*POLICIES, _EXACT_PEAK], seeds)
         sets["wfcommons"] = (peaks(options.traces), _FLAT, 1)
     rows = [
         row | {"traces": name}
@@ -49,6 +51,15 @@ def main() -> None:
     amounts = ["jobs", "wasted_gib_h", "killed_attempts"]
     totals = pd.DataFrame(rows).groupby(["traces", "policy", "seed"], sort=False)[amounts].sum()
     print(totals.groupby(["traces", "policy"], sort=False).mean().round(1).to_string())
+    by_task = pd.DataFrame(rows).pivot_table(
+        "wasted_gib_h", ["traces", "workflow", "task"], "policy"
+    )
+    for ours, peer in (_FLAT[::-1], ("phasefit phased", "k-Segments")):
+        for traces, ratios in (by_task[ours] / by_task[peer]).dropna().groupby("traces"):
+            print(
+                f"{traces}: {ours} wastes less than {peer} on {(ratios < 1).sum()} of "
+                f"{len(ratios)} tasks, and at worst {ratios.max():.2f} times as much"
+            )
 
 
 def replay(tasks: Tasks, policies: Iterable[str], seeds: int) -> list[dict]:
@@ -57,8 +68,13 @@ def replay(tasks: Tasks, policies: Iterable[str], seeds: int) -> list[dict]:
         if len(runs) <= WARM_UP:
             continue
         order = [runs[i] for i in np.random.default_rng(seed).permutation(len(runs))]
-        policy, scored = POLICIES[name](), range(WARM_UP, len(order))
-        reserved, kills = np.sum([_attempts(policy, order[:i], order[i]) for i in scored], axis=0)
+        scored = range(WARM_UP, len(order))
+        if name == _EXACT_PEAK:
+            attempts = [(order[i].gib.max() * order[i].edges_s[-1], 0) for i in scored]
+        else:
+            policy = POLICIES[name]()
+            attempts = [_attempts(policy, order[:i], order[i]) for i in scored]
+        reserved, kills = np.sum(attempts, axis=0)
         used = sum(order[i].gib @ np.diff(order[i].edges_s) for i in scored)
         rows.append(
             {"workflow": workflow, "task": task, "seed": seed, "policy": name, "jobs": len(scored)}

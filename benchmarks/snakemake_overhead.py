@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.harness.workflows import Workflow
 from phasefit.results.packing import OVERHEAD
-from tests.snakemake.workflows import Workflow
 
 SNAKEFILE = """
     rule all:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.slurm import cluster as sandbox
+from benchmarks.harness import slurm as sandbox
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ from subprocess import CalledProcessError
 
 import pytest
 
+from benchmarks.harness.workflows import Workflow, finish, wait_until
 from phasefit import history
 from phasefit.history.allocations import of_runs
 from phasefit.report import accounts
-from tests.snakemake.workflows import Workflow, finish, wait_until
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.snakemake.workflows import MB, Workflow, finish
+from benchmarks.harness.workflows import MB, Workflow, finish
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 

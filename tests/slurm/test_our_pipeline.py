@@ -2,10 +2,9 @@
 
 import pytest
 
+from benchmarks.harness.workflows import MB
 from phasefit import history
 from tests.pipeline.checkout import Checkout
-from tests.slurm.pipeline import run_twice
-from tests.snakemake.workflows import MB
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
@@ -20,7 +19,20 @@ GRAPH = {
 
 @pytest.fixture(scope="module")
 def twice(cluster, tmp_path_factory):
-    return run_twice(cluster, tmp_path_factory.mktemp("pipeline"), graphs=[GRAPH], tables=[])
+    """The checkout, the allocations of a run with no history, and those of a second run.
+
+    The sandbox's GPUs are empty device files. With a CuPy that is installed but does not load,
+    `device: auto` asks for them, and the jobs fall back to the CPU.
+    """
+    folder = tmp_path_factory.mktemp("pipeline")
+    (folder / "stubs").mkdir()
+    (folder / "stubs/cupy.py").write_text("raise ImportError('there is no driver')")
+    environment = cluster.environment | {"PYTHONPATH": str(folder / "stubs")}
+    checkout = Checkout(folder, environment, device="auto", graphs=[GRAPH], tables=[])
+    checkout.snakemake("--profile", "slurm")
+    first = cluster.allocations(folder)
+    checkout.snakemake("--profile", "slurm", "--forceall")
+    return checkout, first, cluster.allocations(folder)[len(first) :]
 
 
 def test_the_second_run_asks_for_the_fitted_memory(twice):

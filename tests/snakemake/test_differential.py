@@ -10,8 +10,8 @@ import shutil
 
 import pytest
 
+from benchmarks.harness.workflows import Workflow
 from tests.snakemake import versions
-from tests.snakemake.workflows import Workflow
 
 MEMORY = [
     "mem_mb=4096",

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from benchmarks.harness.workflows import MB, Workflow, finish
 from phasefit import history
-from tests.snakemake.workflows import MB, Workflow, finish
 
 SNAKEFILE = """
     rule all:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.snakemake.workflows import MB, Workflow
+from benchmarks.harness.workflows import MB, Workflow
 
 pytestmark = pytest.mark.xdist_group("fitting")
 

@@ -6,8 +6,8 @@ import signal
 import psutil
 import pytest
 
+from benchmarks.harness.workflows import MB, Workflow, wait_until
 from phasefit import history
-from tests.snakemake.workflows import MB, Workflow, wait_until
 
 # What a job does is in a file that is no input, so that it can belie its history.
 SNAKEFILE = """

@@ -4,12 +4,12 @@ import os
 
 import pytest
 
+from benchmarks.harness.workflows import wait_until
 from phasefit.snakemake import rules, slurm
 from phasefit.snakemake.amending import Amender
 from phasefit.snakemake.conducting import _alike_in_arrays
 from phasefit.snakemake.jobs import Rule
 from tests.snakemake.made_up import finish, session, start, task, taught, use
-from tests.snakemake.workflows import wait_until
 
 
 @pytest.fixture

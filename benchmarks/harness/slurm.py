@@ -62,7 +62,7 @@ def obstacle():
         return "the Slurm sandbox needs root"
     path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
     if missing := [name for name in _DAEMONS if not shutil.which(name, path=path)]:
-        return f"{missing[0]} is not installed; run tests/slurm/slurm-sandbox install"
+        return f"{missing[0]} is not installed; run benchmarks/harness/slurm-sandbox install"
     return None
 
 
