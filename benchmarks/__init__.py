@@ -1,0 +1,1 @@
+"""The programs behind every figure in the manual. Run one as `python -m benchmarks.NAME`."""
