@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from phasefit.graph.layouts import Layout
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.flattening import extent_name
 from phasefit.graph.operators.translation import Translation
-from phasefit.graph.programs import Program
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.patterns import PER_ITERATION
 from phasefit.graph.schedule.policy import Policy
+
+if TYPE_CHECKING:
+    from phasefit.graph.programs import Program
 
 # One iteration of a trace. Its time covers the frontier's conversion, but not the selection.
 TRACE_RECORD = np.dtype(
@@ -31,7 +34,7 @@ LEVELS_OVERFLOW = -1  # A failure beside the program's own checks, which count f
 TABLE_OVERFLOW = 2**31 - 1  # Another, which only a GPU meets.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Job:
     """One run of a program."""
 
@@ -44,6 +47,7 @@ class Job:
     numbers: Mapping[str, float]
     inputs: Mapping[str, np.ndarray]
     window: float = np.inf  # The priority window's first width.
+    tuned: bool = True  # If not, the graph has not been measured, and `features` is all zero.
 
     def shape(self, array: str) -> tuple[int, ...]:
         if array in self.inputs:
@@ -55,27 +59,34 @@ class Job:
 
     def frame(self) -> np.ndarray:
         """The driver's variables at its start. The back end adds the arrays' addresses."""
-        slots, rows = self.code.slots, self.layout.rows
-        words = [0] * len(slots)
-        words[slots[nodes.NUM_VERTICES.name]] = rows.num_vertices
-        words[slots[nodes.NUM_EDGES.name]] = self.layout.num_edges
+        words = np.zeros(len(self.code.slots), np.int64)
+        self.write_frame(words)
+        return words
+
+    def write_frame(self, words: Any) -> None:
+        """Write the driver's first variables to a zeroed buffer of int64."""
+        code, rows = self.code, self.layout.rows
+        slots = code.slots
+        words[slots[nodes.NUM_VERTICES.name]] = len(rows.ids)
+        words[slots[nodes.NUM_EDGES.name]] = len(rows.outgoing.neighbors)
         words[slots[nodes.DIRECTED.name]] = rows.directed
         for name, number in self.numbers.items():
-            bits = struct.pack("=d" if self.code.dtype(name).kind == "f" else "=q", number)
-            (words[slots[name]],) = struct.unpack("=q", bits)
+            if code.dtype(name).kind == "f":
+                struct.pack_into("d", words, 8 * slots[name], number)
+            else:
+                words[slots[name]] = number
         for name, array in self.inputs.items():
             for axis, size in enumerate(array.shape):
                 if extent_name(name, axis) in slots:
                     words[slots[extent_name(name, axis)]] = size
-        return np.array(words, np.int64)
 
-    def answer(self, frame: np.ndarray, arrays: Mapping[str, Any]) -> Any:
+    def answer(self, frame: Any, arrays: Mapping[str, Any]) -> Any:
         """What the program returns, from its last frame and the arrays among its results."""
         code = self.code
         values: Sequence[Any] = [
             arrays[name]
             if name in arrays
-            else frame[code.slots[name] :][:1].view(code.dtype(name))[0].item()
+            else struct.unpack_from(code.dtype(name).char, frame, 8 * code.slots[name])[0]
             for name in code.results
         ]
         return tuple(values) if code.returns_tuple else values[0]
@@ -121,10 +132,11 @@ class Backend(Protocol):
     def start(self, job: Job) -> Run:
         """Allocate what a run needs."""
 
-    def build(self, program: Program) -> None:
+    def build(self, program: "Program") -> None:
         """Compile into the cache, without a graph, what runs of this program usually need."""
 
 
+@cache
 def backend(device: str) -> Backend:
     """The back end of a resolved device."""
     return cast(Backend, import_module(f"phasefit.graph.{device}"))

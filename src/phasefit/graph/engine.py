@@ -1,10 +1,17 @@
-"""Running a program: from a graph, arguments and a schedule to a job for a back end."""
+"""Runs a program: turns a graph, arguments and a schedule into a job for a back end.
+
+Usually the graph is measured, and the autotuner's trees choose a method, a layout and each
+iteration's schedule from those features. That takes about 0.1 ms plus a pass over the vertices,
+which is more than a small graph's whole run. So such a call is *untuned*: it runs on one thread,
+pushes along the edges as they are stored, and its plan is the same for every graph.
+"""
 
 import functools
+import math
 import time
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +21,6 @@ from phasefit.errors import InputError
 from phasefit.graph import layouts, preparation, tracing
 from phasefit.graph.backend import Job, backend
 from phasefit.graph.operators.translation import VERTEX, Translation
-from phasefit.graph.programs import Program
 from phasefit.graph.schedule import features, models
 from phasefit.graph.schedule.policy import Policy, Split, Tree, by_profile
 from phasefit.graph.schedule.rules import rules_of_thumb
@@ -22,13 +28,19 @@ from phasefit.graph.schedule.traits import PROFILES, Traits
 from phasefit.graph.storage import Graph
 from phasefit.threads import count as thread_count
 
+if TYPE_CHECKING:
+    from phasefit.graph.programs import Program, Variant
+
 # None: the autotuner chooses. Text: it chooses the rest. A list: one per iteration, over and over.
 Schedule = str | Sequence[str] | Policy | None
 
 # The first window holds about this many edges of a typical frontier vertex.
 _EDGES_PER_WINDOW = 8
 _HUB_DEGREE = 512  # Windows narrower than for this degree save no more work.
-_WEIGHT_SAMPLE = 4096
+# A call is untuned up to this many vertices and stored edges, times the searches that it makes.
+_MOST_UNTUNED = 50_000
+_DEGREE_MEAN, _DEGREE_SKEW = map(features.FEATURES.index, ("degree_mean", "degree_skew"))
+_UNMEASURED = np.zeros(len(features.FEATURES), np.float32)
 # Where a program can do without incoming edges, its reversed calls are dense or have `to`.
 _PUSH_UNLESS_DENSE = {
     name: [f"direction={'pull' if name == 'dense' else 'push'}"] for name in PROFILES
@@ -39,12 +51,28 @@ _compiled: "weakref.WeakSet[Translation]" = weakref.WeakSet()
 
 
 def call(
-    program: Program, graph: Graph, /, *args: Any, keep_on_device: bool = False, **named: Any
+    program: "Program",
+    graph: Graph,
+    /,
+    *args: Any,
+    device: str = "auto",
+    schedule: Schedule = None,
+    keep_on_device: bool = False,
+    **named: Any,
 ) -> Any:
-    """Run a program. With `keep_on_device`, a GPU's arrays stay there as CuPy arrays."""
+    """Run a program and return its answer. With `keep_on_device`, a GPU's arrays stay there."""
+    device = devices.resolve(device)
+    variant, arguments = program.bind(checked(graph), args, named)
+    size = len(graph.ids) + len(graph.outgoing.neighbors)
+    if (
+        size <= _MOST_UNTUNED
+        and may_skip_tuning(device, schedule)
+        and size * _searches(variant, arguments) <= _MOST_UNTUNED
+    ):
+        return _run_untuned(program, graph, variant, arguments)
     with progress.if_slow(program.name):
-        job = plan(program, graph, *args, **named)
-        running = backend(job.policy.device).start(job)
+        job = _tuned_job(program, graph, variant, arguments, device, schedule)
+        running = backend(device).start(job)
         began = time.perf_counter()
         tracing.finish(running, job)
     if job.code in _compiled:  # Otherwise the time may be the compiler's.
@@ -53,8 +81,18 @@ def call(
     return running.result_on_device() if keep_on_device else running.result()
 
 
+def may_skip_tuning(device: str, schedule: Schedule) -> bool:
+    """Whether a call is on the CPU, and its caller neither gives a schedule nor watches it."""
+    return schedule is None and devices.resolve(device) == "cpu" and not tracing.is_on()
+
+
+def call_untuned(program: "Program", graph: Graph, *args: Any) -> Any:
+    """Run a program on one CPU thread, for a call that will visit little of a graph of any size."""
+    return _run_untuned(program, graph, *program.bind(graph, args, {}))
+
+
 def plan(
-    program: Program,
+    program: "Program",
     graph: Graph,
     /,
     *args: Any,
@@ -62,28 +100,12 @@ def plan(
     schedule: Schedule = None,
     **named: Any,
 ) -> Job:
-    """Check the arguments of a call, and make the choices that hold for the whole of it."""
-    device = devices.resolve(device)
-    threads = thread_count() if device == "cpu" else 0
-    (methods, traits), arguments = program.bind(checked(graph), args, named)
-    searches = _searches(next(iter(methods.values())), arguments)
-    frugal = device == "cpu" and not preparation.repays_incoming(graph, searches)
-    policy = _policy(
-        traits, device, threads, schedule, _without_incoming(methods) if frugal else ()
-    )
-    vector = features.of_graph(graph, threads)
-    last = graph.cache.get(("choices", program.name))
-    if last is None or last[:2] != (policy, threads):
-        last = graph.cache["choices", program.name] = (policy, threads, policy.for_run(vector))
-    choices = dict(last[2])
-    code = methods[choices.get("method", "")]
-    layout = _layout(graph, code, policy, choices, searches)
-    numbers, inputs = _placed(program, code, layout, arguments)
-    window = _first_window(graph, vector) if "ordered" in traits.profiles else np.inf
-    return Job(code, layout, policy, choices, vector, numbers, inputs, window)
+    """The tuned job for a call: its checked arguments, and the choices for the whole run."""
+    variant, arguments = program.bind(checked(graph), args, named)
+    return _tuned_job(program, graph, variant, arguments, devices.resolve(device), schedule)
 
 
-def prepare(program: Program, graph: Graph, device: str = "auto") -> None:
+def prepare(program: "Program", graph: Graph, device: str = "auto") -> None:
     """Build now what the program's runs on this graph would in time find worth building."""
     preparation.expect_many_runs(checked(graph))
     device = devices.resolve(device)
@@ -108,6 +130,52 @@ def checked(graph: object) -> Graph:
     return graph
 
 
+def _run_untuned(
+    program: "Program", graph: Graph, variant: "Variant", arguments: Mapping[str, Any]
+) -> Any:
+    methods, traits = variant
+    method = _method_without_incoming(methods) or next(iter(methods))
+    code, (policy, choices) = methods[method], _untuned_plan(traits, method)
+    is_symmetrised = code.undirected and graph.directed
+    layout = layouts.layout(graph, "symmetric") if is_symmetrised else layouts.Layout(graph)
+    numbers, inputs = _placed(program, code, layout, arguments)
+    window = _first_window(graph, None) if "ordered" in traits.profiles else math.inf
+    job = Job(code, layout, policy, choices, _UNMEASURED, numbers, inputs, window, False)
+    return backend("cpu").start(job).result()
+
+
+@functools.lru_cache(maxsize=256)
+def _untuned_plan(traits: Traits, method: str) -> tuple[Policy, dict[str, str]]:
+    trees = _ALONG_OUTGOING, "frontier=queue", *rules_of_thumb(traits, "cpu")
+    policy = Policy(traits, "cpu", "fusion=serial", trees)
+    return policy, policy.for_run(_UNMEASURED) | ({"method": method} if method else {})
+
+
+def _tuned_job(
+    program: "Program",
+    graph: Graph,
+    variant: "Variant",
+    arguments: Mapping[str, Any],
+    device: str,
+    schedule: Schedule,
+) -> Job:
+    methods, traits = variant
+    threads, searches = thread_count() if device == "cpu" else 0, _searches(variant, arguments)
+    frugal = device == "cpu" and not preparation.repays_incoming(graph, searches)
+    first = _without_incoming(methods) if frugal else ()
+    policy = _policy(traits, device, threads, schedule, first)
+    vector = features.of_graph(graph, threads)
+    last = graph.cache.get(("choices", program.name))
+    if last is None or last[:2] != (policy, threads):
+        last = graph.cache["choices", program.name] = (policy, threads, policy.for_run(vector))
+    choices = dict(last[2])
+    code = methods[choices.get("method", "")]
+    layout = _layout(graph, code, policy, choices, searches)
+    numbers, inputs = _placed(program, code, layout, arguments)
+    window = _first_window(graph, vector) if "ordered" in traits.profiles else math.inf
+    return Job(code, layout, policy, choices, vector, numbers, inputs, window)
+
+
 def _policy(
     traits: Traits, device: str, threads: int, schedule: Schedule, first: tuple[Tree, ...]
 ) -> Policy:
@@ -129,21 +197,28 @@ def _completing(traits: Traits, device: str, fixed: str, trees: tuple[Tree, ...]
     return Policy(traits, device, fixed, (*trees, *rules_of_thumb(traits, device)), adapts=True)
 
 
-def _searches(code: Translation, arguments: Mapping[str, Any]) -> int:
+def _searches(variant: "Variant", arguments: Mapping[str, Any]) -> int:
     """How many sources the driver loops over."""
-    return sum(
-        len(arguments[parameter])
-        for parameter, name in code.parameters.items()
-        if name in code.looped_over
-    )
+    code = next(iter(variant.methods.values()))
+    if not code.looped_over:
+        return 0
+    lists = [parameter for parameter, name in code.parameters.items() if name in code.looped_over]
+    return sum(len(arguments[parameter]) for parameter in lists)
+
+
+def _method_without_incoming(methods: Mapping[str, Translation]) -> str | None:
+    for method, code in methods.items():
+        if not code.needs_incoming:
+            return method
+    return None
 
 
 def _without_incoming(methods: Mapping[str, Translation]) -> tuple[Tree, ...]:
     """Trees under which a program reads only outgoing edges, or none if it cannot."""
-    for method, code in methods.items():
-        if not code.needs_incoming:
-            return (_ALONG_OUTGOING, f"method={method}") if method else (_ALONG_OUTGOING,)
-    return ()
+    method = _method_without_incoming(methods)
+    if method is None:
+        return ()
+    return (_ALONG_OUTGOING, f"method={method}") if method else (_ALONG_OUTGOING,)
 
 
 def _layout(
@@ -160,11 +235,12 @@ def _layout(
 
 
 def _placed(
-    program: Program, code: Translation, layout: layouts.Layout, arguments: Mapping[str, Any]
+    program: "Program", code: Translation, layout: layouts.Layout, arguments: Mapping[str, Any]
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
     """The numbers and the arrays among the arguments, as the layout numbers the vertices."""
-    numbers, rank = {}, layout.rank
-    inputs = {name: np.ascontiguousarray(array) for name, array in code.captured_arrays.items()}
+    numbers, inputs, rank = {}, {}, layout.rank
+    for name, array in code.captured_arrays.items():
+        inputs[name] = np.ascontiguousarray(array)
     for parameter, name in code.parameters.items():
         value = arguments[parameter]
         if name not in code.arrays:
@@ -184,14 +260,12 @@ def _placed(
     return numbers, inputs
 
 
-def _first_window(graph: Graph, vector: np.ndarray) -> float:
-    if "window" not in graph.cache:
-        weights = graph.outgoing.weights
-        sample = np.ones(0) if weights is None else weights[:: len(weights) // _WEIGHT_SAMPLE + 1]
-        sample = np.abs(sample[sample != 0], dtype=np.float64)
-        typical = float(np.median(sample)) if len(sample) else 1.0
-        mean, skew = (vector[features.FEATURES.index(f"degree_{x}")] for x in ("mean", "skew"))
-        graph.cache["window"] = (
-            typical * _EDGES_PER_WINDOW / min(max(float(mean * skew), 1.0), _HUB_DEGREE)
-        )
-    return graph.cache["window"]
+def _first_window(graph: Graph, vector: np.ndarray | None) -> float:
+    """The first width of the priority window. Without features, the degree is a sample's."""
+    key = "window", vector is None
+    if key not in graph.cache:
+        weight, degree = features.typical_edge(graph)
+        if vector is not None:
+            degree = vector.item(_DEGREE_MEAN) * vector.item(_DEGREE_SKEW)
+        graph.cache[key] = weight * _EDGES_PER_WINDOW / min(max(degree, 1.0), _HUB_DEGREE)
+    return graph.cache[key]

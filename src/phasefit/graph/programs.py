@@ -2,13 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from phasefit.errors import InputError, TranslationError
+from phasefit.graph import engine
 from phasefit.graph.operators import EdgeArray, Vertex, VertexArray, Vertices
 from phasefit.graph.operators.nodes import Storage
 from phasefit.graph.operators.translation import (
@@ -35,6 +36,7 @@ _A_VERTEX, _AN_INTEGER, _A_REAL = (
     Argument("number", INT),
     Argument("number", FLOAT),
 )
+_COMMON_CONSTANTS = {value: Argument(CONSTANT, value) for value in (None, False, True)}
 _SOME_VERTICES = Argument("array", Storage(np.dtype(np.int32), (None,), "vertices"))
 
 Methods = Mapping[str, tuple[Callable[..., Any], Options]]
@@ -60,6 +62,13 @@ class Program:
         _, *parameters = inspect.signature(driver, eval_str=True).parameters.values()
         self._signature = inspect.Signature(parameters)
         self.roles = {parameter.name: _role(parameter) for parameter in parameters}
+        self._defaults = {each.name: each.default for each in parameters}
+        self._required = {each.name for each in parameters if each.default is each.empty}
+        self._has_plain_parameters = all(
+            each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters
+        )
+        # Nobody changes the globals of our own algorithms, so a call need not look at them.
+        self._may_change = not driver.__module__.startswith("phasefit.graph.algorithms.")
         self._variants: dict[tuple[Argument, ...], Variant] = {}
         for parameter in parameters:
             starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
@@ -68,8 +77,6 @@ class Program:
 
     def __call__(self, graph: Graph, /, *args: Any, **named: Any) -> Any:
         """Run it. Beside its own arguments it takes `device`, `schedule` and `keep_on_device`."""
-        from phasefit.graph import engine  # Which imports this module.
-
         return engine.call(self, graph, *args, **named)
 
     def __repr__(self) -> str:
@@ -90,19 +97,28 @@ class Program:
             return next(reversed(self._variants.values()))
 
     def bind(
-        self, graph: Graph, args: Iterable[Any], named: Mapping[str, Any]
+        self, graph: Graph, args: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[Variant, dict[str, Any]]:
         """The variant for a call, and the arguments by name, with ids turned into vertices."""
+        kinds, values, roles = [], self._by_name(args, named), self.roles
+        for name, value in values.items():
+            kind, values[name] = _converted(graph, name, roles[name], value)
+            kinds.append(kind)
+        return self._variant(tuple(kinds)), values
+
+    def _by_name(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """Every parameter's value, in order. `inspect` is slow, so it only sees unusual calls."""
+        given = dict(zip(self._defaults, args, strict=False), **named)
+        if self._has_plain_parameters and len(given) == len(args) + len(named):
+            values = self._defaults | given
+            if len(values) == len(self._defaults) and given.keys() >= self._required:
+                return values
         try:
             bound = self._signature.bind(*args, **named)
         except TypeError as error:
             raise InputError(f"{self.name}{self._signature}: {error}") from None
         bound.apply_defaults()
-        kinds, values = [], {}
-        for name, value in bound.arguments.items():
-            kind, values[name] = _converted(graph, name, self.roles[name], value)
-            kinds.append(kind)
-        return self._variant(tuple(kinds)), values
+        return bound.arguments
 
     def from_sources(self, sources: Iterable[Any]) -> dict[str, Any]:
         """Arguments that hand these ids to its parameters for vertices, in order."""
@@ -120,7 +136,9 @@ class Program:
 
     def _variant(self, kinds: tuple[Argument, ...]) -> Variant:
         found = self._variants.get(kinds)
-        if found is None or not all(each.is_current() for each in found.methods.values()):
+        if found is None or (
+            self._may_change and not all(each.is_current() for each in found.methods.values())
+        ):
             arguments = dict(zip(self.roles, kinds, strict=True))
             methods = {
                 method: translate(self.name, driver, arguments, options)  # type: ignore[arg-type]
@@ -191,12 +209,14 @@ def _converted(graph: Graph, name: str, role: str, value: Any) -> tuple[Argument
 
 
 def _kind(name: str, role: str, value: Any) -> tuple[Argument, Any]:
-    if value is None or isinstance(value, bool | str | type | np.dtype):
+    if value is None or type(value) is bool:
+        return _COMMON_CONSTANTS[value], value
+    if isinstance(value, (str, type, np.dtype)):
         return Argument(CONSTANT, value), value
     if isinstance(value, np.bool_):
-        return Argument(CONSTANT, bool(value)), value
-    if isinstance(value, Real) and not role.endswith("array"):
-        if role == "real" or not isinstance(value, Integral):
+        return _COMMON_CONSTANTS[bool(value)], value
+    if isinstance(value, (int, float, Real)) and not role.endswith("array"):
+        if role == "real" or not isinstance(value, (int, Integral)):
             return _A_REAL, float(value)
         if -(2**63) <= int(value) < 2**63:
             return _AN_INTEGER, int(value)

@@ -1,4 +1,8 @@
-"""A job on the CPU: it fills in a state record, and compiles what the driver finds missing."""
+"""Runs a job on the CPU.
+
+The whole run happens in compiled code, which returns to Python only to have a missing kernel
+compiled, to report progress or an error, or when the tuner asks for a few iterations at a time.
+"""
 
 import ctypes
 import functools
@@ -9,17 +13,16 @@ import numpy as np
 
 from phasefit import progress
 from phasefit.graph.backend import TRACE_RECORD, Job
-from phasefit.graph.cpu import driver, interrupts, team, vertex_operators
+from phasefit.graph.cpu import driver, interrupts, pool, team, vertex_operators
 from phasefit.graph.cpu.balance import BALANCERS
 from phasefit.graph.cpu.choices import BALANCE, DIRECTION, PATTERN_COUNT
 from phasefit.graph.cpu.compiling import Compiled, address
 from phasefit.graph.cpu.kernels import Kernels, Shape
-from phasefit.graph.cpu.workspace import SHARED_ROUTINES, Workspace, address_of, routine_for
+from phasefit.graph.cpu.workspace import SHARED_ROUTINES, address_of, routine_for
 from phasefit.graph.operators.nodes import EdgeMap
 from phasefit.graph.programs import Program
 from phasefit.graph.schedule.features import THREADS
 from phasefit.graph.schedule.patterns import CANDIDATES
-from phasefit.graph.schedule.policy import Policy
 
 _DIRECTIONS = CANDIDATES["cpu"]["direction"]
 _TRACE_BATCH = 4096
@@ -35,39 +38,18 @@ class CpuRun:
     def __init__(self, job: Job) -> None:
         self._job, code = job, job.code
         serial = job.policy.fixed.get("fusion") == "serial"
-        workers = 1 if serial else int(job.features[THREADS])
-        # Runs on other Python threads find the pool empty, and make workspaces of their own.
-        key = "cpu", code.name, job.choices.get("method"), workers
-        self._pool = job.layout.cache.setdefault(key, [])
-        try:
-            self._space = self._pool.pop()
-        except IndexError:
-            self._space = Workspace(job, workers)
-        if self._space.code is not code:
-            self._space = Workspace(job, workers)
-        self._space.reset()
-        self._state = state = self._space.state
+        self._space = space = pool.take(job, 1 if serial else int(job.features.item(THREADS)))
+        self._state = space.state
+        space.attach(job)
 
         # The arrays that are not the workspace's: arguments, and results that are made in place.
-        self._arrays = {
-            name: job.inputs[name].copy() if name in code.written or name in code.results
-            else job.inputs[name]
-            for name in job.inputs
-        }  # fmt: skip
-        frame = job.frame()
-        for name in code.arrays:
-            if name in self._space.own:
-                frame[code.slots[name]] = self._space.addresses[f"array {name}"]
-                continue
-            if name not in self._arrays:
-                self._arrays[name] = np.empty(job.shape(name), code.dtype(name))
-            frame[code.slots[name]] = address_of(self._arrays[name])
-        self._space.frame[:] = frame
-
-        state.features, state.chunk = address_of(job.features), int(job.choices["chunk"])
-        state.first_window = job.window
-        for name, value in _table_fields(job.policy).items():
-            setattr(state, name, value)
+        self._arrays = arrays = {}
+        for name, given in job.inputs.items():
+            arrays[name] = given.copy() if name in code.written or name in code.results else given
+        for name in space.direct_results:
+            arrays[name] = np.empty(job.shape(name), code.arrays[name].dtype)
+        for name, array in arrays.items():
+            space.frame[code.slots[name]] = address_of(array)
 
     @property
     def finished(self) -> bool:
@@ -75,7 +57,14 @@ class CpuRun:
         return bool(self._state.finished)
 
     def finish(self) -> None:
-        self._drive(-1)
+        state = self._state
+        if not state.finished:  # A short run is over before a progress bar could be set up.
+            state.budget = -1
+            self._enter(driver.drive)
+        if state.failure or not state.finished:
+            with progress.if_slow(self._job.code.name):
+                self._attend()
+                self._drive(-1)
 
     def advance(self, iterations: int, choice: np.ndarray | None = None) -> np.ndarray:
         state, parts = self._state, [np.empty(0, TRACE_RECORD)]
@@ -105,11 +94,13 @@ class CpuRun:
 
     def result(self) -> Any:
         self.finish()
-        code = self._job.code
-        arrays = {name: self._returned(name) for name in code.results if name in code.arrays}
-        answer = self._job.answer(self._space.frame, arrays)
-        self._pool.append(self._space)
+        job, space, arrays = self._job, self._space, self._arrays
+        if job.layout.rank is not None or job.code.swapped:
+            names = job.code.arrays.keys() & job.code.results
+            arrays = {name: self._returned(name) for name in names}
+        answer = job.answer(space.frame, arrays)
         del self._space, self._state  # They now belong to the next run.
+        pool.give_back(job, space)
         return answer
 
     result_on_device = result
@@ -117,7 +108,7 @@ class CpuRun:
     def _returned(self, name: str) -> np.ndarray:
         """An array's last contents, in the graph's order and in memory that the caller may keep."""
         job, state = self._job, self._state
-        place = int(self._space.frame[job.code.slots[name]])
+        place = self._space.frame[job.code.slots[name]]
         reorders = job.layout.rank is not None and job.code.arrays[name].scope == "vertex"
         if not reorders and name not in job.code.swapped:
             return self._arrays[name]
@@ -140,27 +131,31 @@ class CpuRun:
         state.budget = iterations
         while not state.finished:
             self._enter(driver.drive)
-            if state.error_type:
-                interrupts.raise_kept(state)
-            if state.failure:
-                raise self._job.failure(state.failure)
-            progress.report(state.iteration, "iterations")
-            if state.finished or not operators[state.call - 1].iterates:
-                continue
-            if not state.budget:
+            self._attend()
+            if not state.finished and not state.budget and operators[state.call - 1].iterates:
                 return
-            self._load_chosen(state.call - 1)
 
     def _enter(self, routine: Compiled) -> None:
-        with team.mailboxes(self._state.worker_count) as self._state.mailboxes:
-            _callable(routine)(self._space.addresses["state"])
+        space = self._space
+        if space.worker_count == 1:
+            _callable(routine)(space.addresses["state"])
+            return
+        with team.mailboxes(space.worker_count) as self._state.mailboxes:
+            _callable(routine)(space.addresses["state"])
 
-    def _load_chosen(self, number: int) -> None:
-        choice = self._space.parts["choices"].view(np.int32)[number * PATTERN_COUNT :]
-        if self._state.lacks_kernel:
-            self._state.lacks_kernel = 0
+    def _attend(self) -> None:
+        """Do what compiled code has returned for: raise its error, or load what it lacks."""
+        state = self._state
+        if state.error_type:
+            interrupts.raise_kept(state)
+        if state.failure:
+            raise self._job.failure(state.failure)
+        progress.report(state.iteration, "iterations")
+        if state.lacks_kernel:
+            state.lacks_kernel, number = 0, state.call - 1
+            choice = self._space.parts["choices"].data.cast("i")[number * PATTERN_COUNT :]
             self._space.load_direction(self._job, number, _DIRECTIONS[choice[DIRECTION]])
-            if self._state.parallel:
+            if state.parallel:
                 self._space.load_balancer(choice[BALANCE])
 
 
@@ -187,14 +182,3 @@ def build(program: Program) -> None:
 def _callable(routine: Compiled) -> Any:
     """ctypes lets go of the interpreter's lock while it runs."""
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address(routine))
-
-
-@functools.lru_cache(maxsize=256)
-def _table_fields(policy: Policy) -> dict[str, int]:
-    tables = policy.tables
-    return {name: address_of(array) for name, array in tables._asdict().items()} | {
-        "root_count": len(tables.roots),
-        "script_length": len(tables.script),
-        "timing": policy.reads_times,
-        "adapts": policy.adapts and "fusion" not in policy.fixed,
-    }

@@ -1,9 +1,13 @@
-"""The memory of a run, which later runs of the program on the same layout use again.
+"""The memory that a run on the CPU works in, and the state record that points into it.
 
-It is one NumPy allocation, so it gets hugepages where the kernel offers them on request, and a
-later run's only page faults are in its result. Pages that no schedule touches cost nothing.
+It is one NumPy allocation, so it gets hugepages where the kernel offers them on request, and pages
+that no schedule touches cost nothing. Making a workspace lays out that memory and links the
+program's code to it, which takes about 0.2 ms. `attach` then points it at a graph in a few
+microseconds, and `pool` keeps it for the next run.
 """
 
+import ctypes
+import functools
 import math
 from collections.abc import Callable
 from itertools import accumulate
@@ -33,12 +37,17 @@ from phasefit.graph.cpu.records import (
 )
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.lowering import MOST_TOTALS
+from phasefit.graph.operators.translation import Translation
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.patterns import CANDIDATES
+from phasefit.graph.schedule.policy import Policy
 from phasefit.graph.schedule.traits import PROFILES, profile
 from phasefit.graph.storage import Adjacency
 
 NARROW_EDGES = 2**31 - 1  # Up to here, kernels read 32-bit copies of the offsets.
+# When stamps start again, only the marks of the graph at hand are cleared. So retire before that.
+_FRESH_STAMPS = 2**30
+_CHEAP_TO_COPY = 1 << 15  # Offsets. An untuned run may visit far fewer vertices than it would copy.
 
 # Kernels write a few slots past what they keep.
 _WORKER_BYTES = {
@@ -64,8 +73,38 @@ _STATE_FIELDS = frozenset(dict(STATE.struct._fields_))
 _RUN_STARTS = STATE.offset("call")
 
 
+_DEGREE_DEVIATION, _DEGREE_RANGE = map(FEATURES.index, ("degree_deviation", "degree_range"))
+_DATA_FIELD = object.__basicsize__  # NumPy's C interface puts it right after the object's header.
+_word_at = ctypes.c_ssize_t.from_address
+
+
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    """Where an array's data begins. `array.ctypes.data` takes six times as long."""
+    return _word_at(id(array) + _DATA_FIELD).value
+
+
+def shape_of(job: Job) -> Shape:
+    """How the job's kernels read its graph."""
+    rows = job.layout.rows.outgoing
+    vertices, edges = len(rows.offsets) - 1, len(rows.neighbors)
+    wide = edges > NARROW_EDGES or (not job.tuned and vertices > _CHEAP_TO_COPY)
+    weight = rows.weights.dtype if rows.weights is not None and job.code.reads_weights else None
+    # Only a pull over every row asks, and a renumbered layout puts rows of one length together.
+    ragged = (
+        edges < 5 * vertices
+        and _has_dense_call(job.code)
+        and job.layout.rank is None
+        and (not job.tuned or job.features.item(_DEGREE_DEVIATION) > 0.5)
+    )
+    return _shape(wide, weight, ragged)
+
+
+_shape = functools.cache(Shape)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_dense_call(code: Translation) -> bool:
+    return any(each.dense for each in code.edge_maps)
 
 
 def routine_for(operator: nodes.Operator) -> Compiled:
@@ -77,61 +116,107 @@ def routine_for(operator: nodes.Operator) -> Compiled:
 
 
 class Workspace:
-    """A state record that points to the graph, its workers, and the program's code and arrays."""
+    """For one program, graphs up to the size of `job`'s, and so many workers.
 
-    def __init__(self, job: Job, worker_count: int) -> None:
+    `parts` and `addresses` give the pieces of its memory by name, and `key` is the pool's.
+    """
+
+    def __init__(self, job: Job, shape: Shape, worker_count: int, key: object) -> None:
         self.code = code = job.code
-        layout, rows = job.layout, job.layout.rows
-        weights = rows.outgoing.weights if code.reads_weights else None
-        wide = layout.num_edges > NARROW_EDGES
-        self._shape = Shape(wide, getattr(weights, "dtype", None), _is_ragged(job))
-        self.kernels = Kernels.of(code, self._shape)
-        # A result that needs no reordering is computed in an array of its own.
-        in_place = set() if layout.rank is not None else set(code.results) - code.swapped
-        self.own = [name for name in code.arrays if name not in {*job.inputs, *in_place}]
+        self.key, self.worker_count, self._shape = key, worker_count, shape
+        self.kernels = Kernels.of(code, shape)
+        vertices, renumbered = job.layout.rows.num_vertices, job.layout.rank is not None
+        # A result that needs no reordering is computed in the array that the caller gets.
+        direct = set() if renumbered else set(code.results) - code.swapped
+        self.direct_results = [name for name in code.arrays if name in direct - job.inputs.keys()]
+        own = {
+            name: kind for name, kind in code.arrays.items() if name not in {*job.inputs, *direct}
+        }
+        has_edge_arrays = any(kind.scope == "edge" for kind in own.values())
+        self._most_vertices = self._last_vertices = vertices
+        self._most_edges = job.layout.num_edges if has_edge_arrays else math.inf
 
         sizes = _run_sizes(job, worker_count)
-        for name in self.own:
-            sizes[f"array {name}"] = code.dtype(name).itemsize * math.prod(job.shape(name))
-            if code.arrays[name].scope == "private":
-                sizes[f"array {name}"] = table_bytes(rows.num_vertices, worker_count)
+        for name, kind in own.items():
+            sizes[f"array {name}"] = (
+                table_bytes(vertices, worker_count)
+                if kind.scope == "private"
+                else kind.dtype.itemsize * math.prod(job.shape(name))
+            )
         changing = list(sizes)
-        sizes |= dict.fromkeys(("planners", "balancers"), 8 * len(BALANCERS))
-        sizes |= {"state": STATE.size, "operators": OPERATOR.size * len(code.operators)}
-        sizes |= {"loads": 8 * MAX_BLOCKS, "workers": WORKER.size * worker_count}
-        sizes |= {
-            f"{part} {i}": n for i in range(worker_count) for part, n in _WORKER_BYTES.items()
-        }
-        self.parts, self.addresses = _carve(sizes)
-        self._progress = self.parts["state"][_RUN_STARTS:]
-        self.changing = [self._progress, *(self.parts[name] for name in changing)]
-        self.frame = self.parts["frame"].view(np.int64)
+        sizes |= _fixed_sizes(code, worker_count)
+        self.parts, self.addresses, self.nbytes = _carve(sizes)
+        parts = self.parts
+        # What a snapshot copies.
+        self.changing = [parts["state"][_RUN_STARTS:], *(parts[name] for name in changing)]
+        self._tables = [parts[f"array {name}"] for name in own if own[name].scope == "private"]
+        self._features = parts["features"].view(np.float32)
+        self.frame = parts["frame"].data.cast("q")
+        for name in own:
+            self.frame[code.slots[name]] = self.addresses[f"array {name}"]
 
-        self.state = state = STATE.struct.from_buffer(self.parts["state"])
+        self.state = state = STATE.struct.from_buffer(parts["state"])
         for name in sizes.keys() & _STATE_FIELDS:
             setattr(state, name, self.addresses[name])
         for name, routine in SHARED_ROUTINES.items():
             setattr(state, name, address(routine))
-        state.vertices, state.edges = rows.num_vertices, layout.num_edges
-        state.words, state.worker_count = rows.num_vertices // 64 + 1, worker_count
-        state.driver = self.kernels.address("driver")
-        if layout.order is not None and layout.rank is not None:
-            state.order, state.rank = address_of(layout.order), address_of(layout.rank)
-            state.gather = address(vertex_operators.gather)
+        state.worker_count, state.driver = worker_count, self.kernels.address("driver")
+        state.gather = address(vertex_operators.gather) if renumbered else 0
+        state.waiting.items = self.addresses["waiting list"]
+        self._outgoing, self._incoming = state.outgoing, state.incoming
+        self._outgoing.wide = self._incoming.wide = shape.wide
         self._link_workers(worker_count)
-        self._link_sets(int(job.features[FEATURES.index("degree_range")]))
+        self._link_sets()
         self._link_operators()
-        self._attach(state.outgoing, job, rows.outgoing)
-        if code.reads_incoming:
-            self._attach(state.incoming, job, rows.incoming)
         self.load_balancer(STATIC)
 
-    def reset(self) -> None:
-        """Forget the last run. Its stamps stay in `marks`, so the count of them goes on."""
-        stamp = self.state.stamp
-        self._progress.fill(0)
-        self.parts["credits"].fill(0)
-        self.state.stamp, self.state.waiting.items = stamp, self.addresses["waiting list"]
+        # Each run begins with these parts as they are now.
+        restored = self.changing[0], parts["credits"], parts["frame"]
+        self._first_contents = [(part.data, part.tobytes()) for part in restored]
+        self._policy: Policy | None = None
+        self._needing_layout: list[tuple[Any, str]] = []
+
+    def fits(self, job: Job) -> bool:
+        """Whether there is room for the job's graph."""
+        rows = job.layout.rows
+        return (
+            len(rows.ids) <= self._most_vertices
+            and len(rows.outgoing.neighbors) <= self._most_edges
+            and self.state.stamp < _FRESH_STAMPS
+        )
+
+    def attach(self, job: Job) -> None:
+        """Forget the last run, and point at the job's graph, numbers and policy."""
+        state, layout, everyone = self.state, job.layout, self._everyone
+        stamp = state.stamp  # The last run's stamps are still in `marks`, so their count goes on.
+        for part, contents in self._first_contents:
+            part[:] = contents
+        state.stamp = stamp
+        job.write_frame(self.frame)
+
+        rows = layout.rows
+        vertices = state.vertices = everyone.count = len(rows.ids)
+        state.edges = everyone.edges = len(rows.outgoing.neighbors)
+        state.words = vertices // 64 + 1
+        if vertices != self._last_vertices:  # Each worker's table now starts somewhere else.
+            self._last_vertices = vertices
+            for table in self._tables:
+                table.fill(0)
+        if layout.order is not None and layout.rank is not None:
+            state.order, state.rank = address_of(layout.order), address_of(layout.rank)
+        self._point_at(self._outgoing, job, rows.outgoing)
+        if self.code.reads_incoming:
+            self._point_at(self._incoming, job, rows.incoming)
+        while self._needing_layout:
+            setattr(*self._needing_layout.pop(), 0)
+
+        state.first_window = job.window
+        if job.tuned or job.policy is not self._policy:
+            self._features[:] = job.features
+            everyone.degree_max = int(job.features.item(_DEGREE_RANGE))
+            state.chunk = int(job.choices["chunk"])
+        if job.policy is not self._policy:
+            self._load_policy(job.policy)
 
     def load_balancer(self, index: int) -> None:
         tasks = BALANCERS[CANDIDATES["cpu"]["balance"][index]]
@@ -139,22 +224,33 @@ class Workspace:
             self.parts[table].view(np.int64)[index] = address(task) if task else 0
 
     def load_direction(self, job: Job, number: int, direction: str) -> None:
-        """Only some runs read a directed graph's incoming edges, which take time to build."""
-        operator, record = self.code.operators[number], self._record(OPERATOR, "operators", number)
+        """Let an edge map push or pull: compile its kernels, and build the rows that they read."""
+        operator, record = self.code.operators[number], self._operators[number]
         if not isinstance(operator, nodes.EdgeMap) or getattr(record, direction):
             return
         layout, backward = job.layout, (direction == "pull") != operator.reverse
-        side, rows = self.state.outgoing, layout.rows.outgoing
+        side, rows = self._outgoing, layout.rows.outgoing
+        needs_layout = backward and not self.code.reads_incoming
         if backward:
-            side, rows = self.state.incoming, layout.rows.incoming
-            self._attach(side, job, rows)
-            if nodes.EDGE.name in operator.function.reads():
-                side.edges = address_of(layout.incoming_edges)
+            side, rows = self._incoming, layout.rows.incoming
+            self._point_at(side, job, rows)
+            if number in self._reading_edge_numbers:
+                side.edges, needs_layout = address_of(layout.incoming_edges), True
         if direction == "pull" and not operator.dense:
-            side.nonempty = address_of(_kept(job, ("nonempty", rows), lambda: _nonempty(rows)))
-        found = self.kernels.of_direction(number, direction)
-        for name, kernel in found.items():
+            nonempty = _kept(job, ("nonempty", rows), lambda: _nonempty(rows))
+            side.nonempty, needs_layout = address_of(nonempty), True
+        if needs_layout:  # The next run must come here again, since its graph may be another.
+            self._needing_layout.append((record, direction))
+        for name, kernel in self.kernels.of_direction(number, direction).items():
             setattr(record, name, kernel)
+
+    def _load_policy(self, policy: Policy) -> None:
+        state, tables, self._policy = self.state, policy.tables, policy
+        for name, array in tables._asdict().items():
+            setattr(state, name, address_of(array))
+        state.root_count, state.script_length = len(tables.roots), len(tables.script)
+        state.timing = policy.reads_times
+        state.adapts = policy.adapts and "fusion" not in policy.fixed
 
     def _record(self, record: Record, part: str, index: int) -> Any:
         return record.struct.from_buffer(self.parts[part], index * record.size)
@@ -169,13 +265,9 @@ class Workspace:
                 else:
                     setattr(worker, name, self.addresses[f"{name} {index}"])
 
-    def _link_sets(self, degree_max: int) -> None:
-        everyone, state = self._record(SET, "sets", 0), self.state
-        everyone.count, everyone.edges, everyone.degree_max = (
-            state.vertices,
-            state.edges,
-            degree_max,
-        )
+    def _link_sets(self) -> None:
+        """The set of all vertices has the number -1."""
+        self._everyone, state = self._record(SET, "sets", 0), self.state
         state.sets += SET.size
         for number in range(self.code.set_buffers):
             self._record(SET, "sets", number + 1).items = self.addresses[f"set {number}"]
@@ -185,18 +277,15 @@ class Workspace:
                 setattr(stack, part, self.addresses[f"stack {part} {number}"])
 
     def _link_operators(self) -> None:
-        """Their records are the same for every graph, but for the addresses of stacks."""
-        operators = self.code.operators
-        if self.kernels.descriptions is None:
-            for number, operator in enumerate(operators):
-                self._describe(self._record(OPERATOR, "operators", number), operator, number)
-            self.kernels.descriptions = self.parts["operators"].copy()
-        self.parts["operators"][:] = self.kernels.descriptions
-        for number, operator in enumerate(operators if self.code.level_stacks else ()):
-            stack = getattr(operator, "levels", getattr(operator, "visited", None))
-            if stack is not None:
-                place = self.addresses["stacks"] + stack * STACK.size
-                self._record(OPERATOR, "operators", number).stack = place
+        self._operators, self._reading_edge_numbers = [], set()
+        for number, operator in enumerate(self.code.operators):
+            record = self._record(OPERATOR, "operators", number)
+            self._operators.append(record)
+            self._describe(record, operator, number)
+            if operator.stack is not None:
+                record.stack = self.addresses["stacks"] + operator.stack * STACK.size
+            if isinstance(operator, nodes.EdgeMap) and nodes.EDGE.name in operator.function.reads():
+                self._reading_edge_numbers.add(number)
 
     def _describe(self, record: Any, operator: nodes.Operator, number: int) -> None:
         record.run, record.collects = address(routine_for(operator)), operator.output is not None
@@ -211,20 +300,26 @@ class Workspace:
             record.priority_range = self.kernels.address(f"priority_range{number}")
             record.release = self.kernels.address(f"release{number}")
 
-    def _attach(self, rows: Any, job: Job, adjacency: Adjacency) -> None:
-        rows.wide = self._shape.wide
-        offset_type = np.int64 if rows.wide else np.int32
-        narrowed = _kept(job, adjacency, lambda: adjacency.offsets.astype(offset_type, copy=False))
-        rows.offsets, rows.neighbors = address_of(narrowed), address_of(adjacency.neighbors)
-        if self.code.reads_weights and (weights := adjacency.weights) is not None:
-            rows.weights, rows.weight_bytes = address_of(weights), weights.itemsize
+    def _point_at(self, side: Any, job: Job, rows: Adjacency) -> None:
+        offsets = rows.offsets
+        if not self._shape.wide:
+            cache = job.layout.cache
+            if (offsets := cache.get(rows)) is None:  # Of two threads' copies, one survives.
+                offsets = cache.setdefault(rows, rows.offsets.astype(np.int32))
+        side.offsets, side.neighbors = address_of(offsets), address_of(rows.neighbors)
+        if self._shape.weight is not None and rows.weights is not None:
+            side.weights, side.weight_bytes = address_of(rows.weights), rows.weights.itemsize
 
 
-def _is_ragged(job: Job) -> bool:
-    """Only a pull over every row asks, and its own layout puts rows of one length together."""
-    mean, deviation = (job.features[FEATURES.index(f"degree_{x}")] for x in ("mean", "deviation"))
-    is_plain = job.layout.rank is None and any(each.dense for each in job.code.edge_maps)
-    return bool(is_plain and mean < 5 and deviation > 0.5)
+def _fixed_sizes(code: Translation, worker_count: int) -> dict[str, int]:
+    """The bytes of the parts that hold nothing from one iteration to the next."""
+    sizes = dict.fromkeys(("planners", "balancers"), 8 * len(BALANCERS))
+    sizes |= {"state": STATE.size, "operators": OPERATOR.size * len(code.operators)}
+    sizes |= {"loads": 8 * MAX_BLOCKS, "features": 4 * len(FEATURES)}
+    sizes["workers"] = WORKER.size * worker_count
+    for index in range(worker_count):
+        sizes |= {f"{part} {index}": size for part, size in _WORKER_BYTES.items()}
+    return sizes
 
 
 def _run_sizes(job: Job, worker_count: int) -> dict[str, int]:
@@ -250,8 +345,8 @@ def _run_sizes(job: Job, worker_count: int) -> dict[str, int]:
     return sizes
 
 
-def _carve(sizes: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, int]]:
-    """Zeroed arrays of these sizes in bytes, and their addresses."""
+def _carve(sizes: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, int], int]:
+    """Zeroed arrays of these sizes in bytes, their addresses, and the bytes in all."""
     # An odd number of lines between arrays keeps their equal indices out of one cache set.
     spans = [LINE_BYTES * ((size // LINE_BYTES + 2) | 1) for size in sizes.values()]
     memory.require(sum(spans), "A run on this graph")
@@ -259,7 +354,7 @@ def _carve(sizes: dict[str, int]) -> tuple[dict[str, np.ndarray], dict[str, int]
     base = address_of(arena)
     starts = dict(zip(sizes, accumulate(spans, initial=-base % LINE_BYTES), strict=False))
     parts = {name: arena[start : start + (sizes[name] or 8)] for name, start in starts.items()}
-    return parts, {name: base + start for name, start in starts.items()}
+    return parts, {name: base + start for name, start in starts.items()}, len(arena)
 
 
 def _kept(job: Job, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:

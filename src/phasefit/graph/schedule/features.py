@@ -56,7 +56,8 @@ THREADS, _LOCALITY, _DIRECTED = map(FEATURES.index, ("threads", "locality", "dir
 
 LOCAL = 0.6  # A graph with more locality than this gains nothing from closer numbers.
 _CLOSE = 4096
-_SAMPLE = 1024
+_SAMPLE = 1024  # Edges, for the locality.
+_TYPICAL_SAMPLE = 63
 
 
 def of_graph(graph: Graph, threads: int) -> np.ndarray:
@@ -77,7 +78,36 @@ def of_graph(graph: Graph, threads: int) -> np.ndarray:
 def locality(graph: Graph) -> float:
     """The share of a sample of edges whose ends have close numbers."""
     rows = graph.outgoing
-    return _share_of_close(rows.offsets, rows.neighbors) if len(rows.neighbors) else 1.0
+    if graph.num_vertices <= _CLOSE or not len(rows.neighbors):
+        return 1.0
+    return _share_of_close(rows.offsets, rows.neighbors)
+
+
+def typical_edge(graph: Graph) -> tuple[float, float]:
+    """Over a sample of edges: the median size of a weight other than 0, and the head's mean degree.
+
+    The weight is 1 where there is none to go by.
+    """
+    rows = graph.outgoing
+    return _typical_edge(rows.offsets, rows.neighbors, rows.weights)
+
+
+@jit(nogil=True)
+def _typical_edge(
+    offsets: np.ndarray, neighbors: np.ndarray, weights: np.ndarray | None
+) -> tuple[float, float]:
+    size = min(len(neighbors), _TYPICAL_SAMPLE)
+    ascending, count, degrees = np.empty(size), 0, 0
+    for number in range(size):
+        edge = (2 * number + 1) * len(neighbors) // (2 * size)
+        degrees += offsets[neighbors[edge] + 1] - offsets[neighbors[edge]]
+        weight = 0.0 if weights is None else abs(weights[edge])
+        if weight:  # Insertion sort, since np.median takes seconds to compile.
+            place, count = count, count + 1
+            while place and ascending[place - 1] > weight:
+                ascending[place], place = ascending[place - 1], place - 1
+            ascending[place] = weight
+    return ascending[count // 2] if count else 1.0, degrees / max(size, 1)
 
 
 @jit(nogil=True)

@@ -6,8 +6,6 @@ The driver and the vertex functions are one module. Each direction of each edge 
 import weakref
 from collections.abc import Sequence
 
-import numpy as np
-
 from phasefit.graph.cpu.kernels import pull, push, vertices
 from phasefit.graph.cpu.kernels.driver import DriverFunction
 from phasefit.graph.cpu.kernels.function import Function, Shape
@@ -37,7 +35,6 @@ class Kernels:
                 functions.append(vertices.release(code, shape, f"release{number}", operator))
         self._main = _load(functions)
         self._addresses = {each.name: self._main.address(each.name) for each in functions}
-        self.descriptions: np.ndarray | None = None  # The operators' records, as a run starts.
         self._directions: dict[tuple[int, str], tuple[native.Program, dict[str, int]]] = {}
 
     @classmethod
