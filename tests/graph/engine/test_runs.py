@@ -163,6 +163,7 @@ def test_a_layout_only_renumbers(name):
 def test_a_run_that_cannot_fit_is_refused_with_its_size(monkeypatch):
     graph = cases.untidy(directed=False)
     monkeypatch.setattr("phasefit.memory.limit_bytes", lambda: 1000)
+    monkeypatch.setattr("phasefit.graph.cpu.pool._small", {})
     for schedule in ("layout=plain", "layout=degree"):
         with pytest.raises(ValueError, match=r"needs .* GiB"):
             cases.run("bfs", graph, schedule)

@@ -86,7 +86,7 @@ def test_a_model_of_another_machine_is_refused(folder, monkeypatch):
     Model(Machine("cuda", "Some card", 0), {}).save(folder / "card.json")
     monkeypatch.setenv("PHASEFIT_MODELS", str(folder / "card.json"))
     with pytest.raises(FormatError, match="is a model for Some card, and this is"):
-        bfs(corpus.build("stars-00"), 0, device="cpu")
+        bfs(corpus.build("stars-00"), 0, device="cpu", schedule="")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ that are so many hops away.
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect, unweighted
@@ -91,6 +90,8 @@ def closeness(
 
 def verify(graph: Graph, scores: np.ndarray) -> None:
     """Raise WrongAnswerError unless single searches give `scores` at a sample of the vertices."""
+    from scipy.sparse import csgraph
+
     inward, expected = unweighted(graph).T.tocsr(), np.array(scores)
     for vertex in np.random.default_rng(0).permutation(graph.num_vertices)[:_VERIFIED]:
         hops = csgraph.dijkstra(inward, indices=vertex)

@@ -7,7 +7,6 @@ the core number k. The list of the vertices that are left is renewed once a quar
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from phasefit import device as devices
 from phasefit import threads
@@ -76,6 +75,8 @@ def core_numbers(
 
 def verify(graph: Graph, cores: np.ndarray) -> None:
     """Raise WrongAnswerError unless `cores` is what peeling with NumPy gives."""
+    from scipy import sparse
+
     edges = unweighted(graph)
     upper = sparse.triu(edges + edges.T if graph.directed else edges, 1)
     edges = sparse.csr_array(upper + upper.T)

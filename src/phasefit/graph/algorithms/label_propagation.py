@@ -11,7 +11,6 @@ gives exactly the serial greedy colouring. So the answer does not depend on the 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import edge_ends, expect
@@ -143,6 +142,8 @@ def label_propagation(
 
 def verify(graph: Graph, labels: np.ndarray, seed: int | None = None) -> None:
     """Raise WrongAnswerError unless no vertex has a reason to change its label."""
+    from scipy import sparse
+
     community = groups(graph, labels)
     if graph.num_vertices:
         tails, heads = edge_ends(graph.undirected())

@@ -13,7 +13,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from phasefit.errors import InputError
 from phasefit.graph import engine
@@ -111,6 +110,8 @@ def _follow(steps: np.ndarray, vertex: int) -> list[int]:
 
 def verify(graph: Graph, path: np.ndarray, source: Any, target: Any) -> None:
     """Raise WrongAnswerError unless `path` is a path as short as Dijkstra's algorithm finds."""
+    from scipy.sparse import csgraph
+
     matrix, steps, length = graph.to_scipy(), [graph.index_of(step) for step in path], 0.0
     if (steps[0], steps[-1]) != (graph.index_of(source), graph.index_of(target)):
         raise WrongAnswerError(f"expected a path from {source} to {target}")

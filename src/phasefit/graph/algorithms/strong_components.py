@@ -10,7 +10,6 @@ quicksort, and takes few rounds.
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect, unweighted
@@ -120,6 +119,8 @@ def strong_components(
 
 def verify(graph: Graph, labels: np.ndarray) -> None:
     """Raise WrongAnswerError unless `labels` names the components that a serial search finds."""
+    from scipy.sparse import csgraph
+
     _, component = csgraph.connected_components(unweighted(graph), connection="strong")
     _, least = np.unique(component, return_index=True)
     expect(graph, labels == graph.ids[least[component]], "a label is its component's smallest id")

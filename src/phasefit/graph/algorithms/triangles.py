@@ -9,7 +9,6 @@ once for each edge rather than for each triangle. Self-loops are ignored.
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect, unweighted
@@ -119,13 +118,17 @@ def verify_clustering(graph: Graph, shares: np.ndarray) -> None:
     expect(graph, np.isclose(shares, expected, rtol=1e-12, atol=0), "a share is of its pairs")
 
 
-def _both_ways(graph: Graph) -> sparse.csr_array:
+def _both_ways(graph: Graph) -> Any:
+    from scipy import sparse
+
     edges = unweighted(graph)
     upper = sparse.triu(edges + edges.T, 1)
     return sparse.csr_array(upper + upper.T)
 
 
-def _by_products(edges: sparse.csr_array) -> np.ndarray:
+def _by_products(edges: Any) -> np.ndarray:
+    from scipy import sparse
+
     order = np.argsort(np.diff(edges.indptr))
     up = sparse.triu(edges[order][:, order], format="csr")
     by_outer_edge, by_top_edge = (up @ up) * up, (up.T @ up) * up

@@ -43,7 +43,8 @@ class CpuRun:
         space.attach(job)
 
         # The arrays that are not the workspace's: arguments, and results that are made in place.
-        self._arrays = arrays = {}
+        arrays: dict[str, np.ndarray] = {}
+        self._arrays = arrays
         for name, given in job.inputs.items():
             arrays[name] = given.copy() if name in code.written or name in code.results else given
         for name in space.direct_results:

@@ -301,7 +301,7 @@ class Workspace:
             record.release = self.kernels.address(f"release{number}")
 
     def _point_at(self, side: Any, job: Job, rows: Adjacency) -> None:
-        offsets = rows.offsets
+        offsets: Any = rows.offsets
         if not self._shape.wide:
             cache = job.layout.cache
             if (offsets := cache.get(rows)) is None:  # Of two threads' copies, one survives.

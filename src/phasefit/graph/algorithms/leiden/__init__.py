@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from numbers import Real
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from phasefit import device as devices
 from phasefit import memory
@@ -77,6 +75,9 @@ def verify(
     graph: Graph, found: np.ndarray, resolution: float = 1.0, seed: int | None = None
 ) -> None:
     """Raise WrongAnswerError unless each community is connected. No optimum is known to check."""
+    from scipy import sparse
+    from scipy.sparse import csgraph
+
     community, (tails, heads) = labels.groups(graph, found), edge_ends(graph)
     inner = community[tails] == community[heads]
     edges = sparse.csr_array((inner[inner], (tails[inner], heads[inner])), (len(found),) * 2)
