@@ -54,8 +54,9 @@ def cases(graph: Graph) -> Iterator[tuple[str, Callable[[int], tuple[int, ...]],
     yield "bfs", lambda n: (source(n),), lambda n: csgraph.breadth_first_order(matrix, source(n))
     yield "sssp", lambda n: (source(n),), lambda n: csgraph.dijkstra(matrix, indices=source(n))
     yield "shortest_path", pair, lambda n: csgraph.dijkstra(matrix, True, source(n), True)
-    for name, connection in (("connected_components", weak), ("strong_components", "strong")):
-        yield name, lambda n: (), lambda n, c=connection: csgraph.connected_components(matrix, True, c)  # type: ignore[misc]
+    components = csgraph.connected_components
+    yield "connected_components", lambda n: (), lambda n: components(matrix, connection=weak)
+    yield "strong_components", lambda n: (), lambda n: components(matrix, connection="strong")
 
 
 def compare(graph: Graph, repeats: int) -> Iterator[dict[str, Any]]:
