@@ -8,6 +8,7 @@ not imported, because the command line and the Snakefile must start without numb
 import ast
 import importlib
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -234,18 +235,15 @@ def _described_in(*patterns: str) -> dict[str, Algorithm]:
 
 
 def _entries(file: Path, root: Path) -> Iterator[Algorithm]:
+    """The algorithms that a file describes. Parsing only their signatures keeps start-up short."""
     source = file.read_text("utf-8")
-    if "\ndescribe(" not in source:
-        return
     module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    declared = {}
-    for statement in ast.parse(source).body:
-        match statement:
-            case ast.FunctionDef(name, signature):
-                declared[name] = tuple(each.arg for each in signature.args + signature.kwonlyargs)
-            case ast.Expr(ast.Call(ast.Name("describe"), [ast.Name(name)], keywords)):
-                tuned = any(ast.literal_eval(k.value) for k in keywords if k.arg == "tuned")
-                yield Algorithm(name, module, declared[name][1:], tuned)
+    for call in source.split("\ndescribe(")[1:]:
+        name = re.findall(r"\w+", call)[0]
+        start = source.index(f"\ndef {name}(")
+        definition: Any = ast.parse(source[start : source.index(":\n", start)] + ": ...").body[0]
+        _, *parameters = definition.args.args + definition.args.kwonlyargs
+        yield Algorithm(name, module, tuple(each.arg for each in parameters), "tuned=True" in call)
 
 
 ALGORITHMS = _described_in("graph/algorithms/**/*.py")

@@ -4,11 +4,9 @@ The config is checked, and a module's digest taken, from the source alone. Only 
 """
 
 import ast
-import hashlib
 import importlib
 import re
 import sys
-from difflib import get_close_matches
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -77,6 +75,8 @@ def digests(reference: str) -> dict[str, str]:
 
 
 def digest(file: Path) -> str:
+    import hashlib
+
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
@@ -124,5 +124,7 @@ def _parse(file: Path) -> ast.Module:
 
 
 def _undefined(file: Path, name: str, names: list[str]) -> InputError:
+    from difflib import get_close_matches
+
     hint = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, 1))
     return InputError(f"{file} does not define {name!r}.{hint}")

@@ -1,13 +1,12 @@
-"""Blocks of lines as columns. Every cell that is used must fit its column, or its line is named.
+"""Turns blocks of lines into columns, and names the line of any cell that does not fit.
 
-A block goes to the first reader that takes it whole: `integers`, then Arrow converting as it
-reads, then Arrow reading strings, and last Python's `csv`, which passes over empty rows and finds
-the line of a fault.
+Arrow's CSV reader does the work. A block of nothing but whole numbers takes a faster scan (see
+`integers`). A block that Arrow rejects goes to Python's `csv` module, which skips empty rows and
+finds the faulty line.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -17,9 +16,7 @@ import numpy as np
 from phasefit.datasets.delimited import integers, numbers
 from phasefit.datasets.delimited.dialect import Dialect
 from phasefit.datasets.delimited.text import NOT_TEXT, Block, Line, Text
-from phasefit.device.lazy import jit
 
-_NEWLINE, _TAB, _SPACE = b"\n\t "
 _WHOLE = "a vertex id must be a whole number below 2^63"
 
 Converted = TypeVar("Converted")
@@ -125,24 +122,22 @@ class Rows:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        cells, mark = pa.concat_arrays(parts), self.dialect.decimal
-        if mark is None and pc.any(pc.match_substring_regex(cells, "[.,]")).as_py():
-            # The first lines did not show it, so this block must, or not need it.
-            point, comma = (numbers.parse(cells, each) for each in ".,")
-            failures = np.isnan(point).sum() - np.isnan(comma).sum()
-            mark = "," if failures > 0 else "."
-            if not failures and (differ := abs(point - comma) > 0).any():
-                # 1.250 is in doubt between semicolons, and 1,250 between other separators.
-                doubtful = abs(point if self.dialect.separator == ";" else comma)
-                in_doubt = differ & (doubtful == np.minimum(abs(point), abs(comma)))
-                mark = "," if self.dialect.separator == ";" else "."
-                if in_doubt.any():
-                    at = int(in_doubt.argmax())
-                    raise self.line_of(at % len(parts[0])).error(
-                        f"{str(cells[at])!r} has either decimals or thousands. "
-                        "Name the decimal mark with the decimal option (--decimal)."
-                    )
-        return numbers.parse(cells, mark or ".").reshape(len(parts), len(parts[0])).T
+        cells, known = pa.concat_arrays(parts), self.dialect.decimal
+        usual, other = (",", ".") if self.dialect.separator == ";" else (".", ",")
+        values = numbers.parse(cells, known or usual)
+        if not known and pc.any(pc.match_substring(cells, other)).as_py():
+            # The first lines did not show the decimal mark, so this block must.
+            otherwise = numbers.parse(cells, other)
+            failures = np.isnan(values).sum() - np.isnan(otherwise).sum()
+            if failures > 0:
+                values = otherwise
+            elif not failures and (grouped := abs(values) > abs(otherwise)).any():
+                at = int(grouped.argmax())
+                raise self.line_of(at % len(parts[0])).error(
+                    f"{str(cells[at])!r} has either decimals or thousands. "
+                    "Name the decimal mark with the decimal option (--decimal)."
+                )
+        return values.reshape(len(parts), len(parts[0])).T
 
 
 def read(
@@ -199,20 +194,13 @@ def ragged(block: Block, dialect: Dialect, named: bool = False) -> tuple[Rows, n
 def _words(block: Block, dialect: Dialect) -> tuple[Any, np.ndarray]:
     """All the cells that hold anything, as Arrow strings, and how many each line has."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    if b'"' in block.data:
-        by_line = {line.number: cells for line, cells in dialect.split(list(block.lines()))}
-        lines = [by_line.get(block.first_line + at, []) for at in range(block.num_lines)]
-        parts = pa.array(lines, pa.list_(pa.string()))
-    else:
-        text = block.data.decode(errors="replace")
-        text = text.replace("\t", " ") if dialect.separator == " " else text
-        parts = pc.split_pattern(pa.array(text.split("\n")), dialect.separator)
-    cells = pc.utf8_trim_whitespace(parts.flatten())
-    filled = np.flatnonzero(pc.binary_length(cells))
-    owners = pc.list_parent_indices(parts).to_numpy()[filled]
-    return cells.take(filled), np.bincount(owners, minlength=block.num_lines)
+    words: list[str] = []
+    widths = np.zeros(block.num_lines, np.int64)
+    for line, cells in dialect.split(list(block.lines())):
+        words += filter(None, cells)
+        widths[line.number - block.first_line] = len(cells) - cells.count("")
+    return pa.array(words, "string"), widths
 
 
 def _without_comments(data: bytes, dialect: Dialect) -> tuple[bytes, int]:
@@ -238,59 +226,63 @@ def _by_integers(block: Block, shape: Shape) -> dict[int, Any] | None:
 
 
 def _by_arrow(block: Block, shape: Shape) -> dict[int, Any] | None:
+    """The columns as numbers where Arrow can convert them, else as strings, else None."""
+    data, dialect = block.data, shape.dialect
+    # Between semicolons, Arrow would take 1.250 for a decimal. It would also take 0x1f for 31.
+    in_doubt = dialect.separator == ";" and not dialect.decimal
+    has_hex = any(x in data and b"0" + x in data for x in (b"x", b"X"))
+    converted = None if in_doubt or has_hex else _read_csv(block, shape, shape.types)
+    return converted or _read_csv(block, shape, dict.fromkeys(shape.types, "string"))
+
+
+def _read_csv(block: Block, shape: Shape, types: Mapping[int, str]) -> dict[int, Any] | None:
     import pyarrow as pa
-    import pyarrow.compute as pc
     from pyarrow import csv
 
-    data, dialect = block.data, shape.dialect
+    data: Any = block.data
+    dialect, names = shape.dialect, list(map(str, range(shape.width)))
     quoted = dialect.quotes and b'"' in data
     if dialect.separator == " ":
-        data = data.replace(b"\t", b" ") if quoted else _squeezed(np.frombuffer(data, np.uint8))
-    names = list(map(str, range(shape.width)))
-    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
-    parsing = csv.ParseOptions(delimiter=dialect.separator, quote_char=quoted and '"')
-    as_strings = dict.fromkeys(shape.types, "string")
-    # Between semicolons, Arrow would take 1.250 for a decimal. It would take 0x1f for 31.
-    in_doubt = dialect.separator == ";" and not dialect.decimal
-    has_hex = any(x in block.data and b"0" + x in block.data for x in (b"x", b"X"))
-    typed = not in_doubt and not has_hex and shape.types != as_strings
-    for types in [shape.types, as_strings] if typed else [as_strings]:
-        converting = csv.ConvertOptions(
-            column_types={names[column]: pa.type_for_alias(kind) for column, kind in types.items()},
-            include_columns=[names[column] for column in types],
-            null_values=[],
-            decimal_point=dialect.decimal or ".",
+        data = data.replace(b"\t", b" ") if quoted else _single_spaced(data)
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=dialect.separator, quote_char=quoted and '"'),
+            csv.ConvertOptions(
+                column_types={names[at]: pa.type_for_alias(kind) for at, kind in types.items()},
+                include_columns=[names[at] for at in types],
+                null_values=[],
+                decimal_point=dialect.decimal or ".",
+            ),
         )
-        with suppress(pa.ArrowInvalid):
-            table = csv.read_csv(pa.py_buffer(data), reading, parsing, converting)
-            if quoted and len(table) != block.num_lines:
-                return None  # A stray quote may have swallowed rows.
-            columns = {}
-            for column, chunks in zip(types, table.columns, strict=True):
-                cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-                if types[column] != "string":
-                    columns[column] = np.from_dlpack(cells)
-                    continue
-                columns[column] = cells = pc.utf8_trim_whitespace(cells)
-                stray = quoted and pc.any(pc.starts_with(cells, '"')).as_py()
-                if stray or not np.from_dlpack(pc.binary_length(cells)).all():
-                    return None  # An empty row, or a blank before a quote.
-            return columns
-    return None
+    except pa.ArrowInvalid:
+        return None
+    if quoted and len(table) != block.num_lines:
+        return None  # A stray quote may have swallowed rows.
+    columns = {}
+    for at, chunks in zip(types, table.columns, strict=True):
+        cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        columns[at] = _trimmed(cells, quoted) if types[at] == "string" else np.from_dlpack(cells)
+    return None if any(cells is None for cells in columns.values()) else columns
 
 
-@jit(nogil=True)
-def _squeezed(text: np.ndarray) -> np.ndarray:
+def _trimmed(cells: Any, quoted: bool) -> Any:
+    """The strings without outer blanks. None if one is empty, or had a blank before its quote."""
+    import pyarrow.compute as pc
+
+    cells = pc.utf8_trim_whitespace(cells)
+    stray_quote = quoted and pc.any(pc.starts_with(cells, '"')).as_py()
+    return None if stray_quote or not np.from_dlpack(pc.binary_length(cells)).all() else cells
+
+
+def _single_spaced(data: bytes) -> np.ndarray:
     """The text with one space between cells, and none at either end of a line."""
-    out, size, in_gap = np.empty(len(text), np.uint8), 0, True
-    for byte in text:
-        is_blank, ends_line = (byte == _SPACE) | (byte == _TAB), byte == _NEWLINE
-        if ends_line and size and out[size - 1] == _SPACE:
-            size -= 1
-        out[np.uint64(size)] = _SPACE if is_blank else byte
-        size += not (is_blank & in_gap)
-        in_gap = is_blank | ends_line
-    return out[:size]
+    text = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    for side in 1, -1:  # Drop spaces that follow a space or a line end, then those before one.
+        extra = (text == ord(" ")) & (np.roll(text, side) <= ord(" "))
+        text = text[~extra] if extra.any() else text
+    return text
 
 
 def _by_csv(block: Block, shape: Shape) -> dict[int, Any]:

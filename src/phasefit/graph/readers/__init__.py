@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,53 +11,35 @@ from phasefit.datasets.reading import Reading, shown
 from phasefit.datasets.source import Source, located
 from phasefit.errors import InputError
 from phasefit.files import StrPath
-from phasefit.graph.readers import (
-    adjacency_list,
-    dimacs,
-    edge_list,
-    graphalytics,
-    markup,
-    matrix,
-    matrix_market,
-    metis,
-    pajek,
-    parquet,
-)
 from phasefit.graph.readers.columns import Columns
 from phasefit.graph.readers.request import Request
-from phasefit.graph.storage import Graph, prepared
+from phasefit.graph.storage import Graph
+from phasefit.graph.storage.prepared import MAGIC
 
 __all__ = ["load", "read"]
 
 
-def _read_prepared(source: Source, request: Request) -> Graph:
-    if source.is_packed:
-        raise InputError("a prepared graph is mapped into memory, so unpack it first")
-    if request.parallel != "min":
-        raise InputError("its repeated edges were merged when it was prepared. Read the original.")
-    request.reading.format = "a prepared graph"
-    return Graph.load(source.path)
-
-
-_TEXT = ("separator", "decimal", "header", "skip_lines", "named")
-# Each format's reader, and the options that it takes beside `directed` and `parallel`.
-_FORMATS: dict[str, tuple[Callable[[Source, Request], Graph], tuple[str, ...]]] = {
-    "edgelist": (edge_list.read, (*_TEXT, "columns", "bipartite")),
-    "matrix": (edge_list.read, _TEXT[:-1]),
-    "adjlist": (adjacency_list.read, ("separator", "skip_lines", "named")),
-    "mtx": (matrix_market.read, ()),
-    "dimacs": (dimacs.read, ("columns",)),
-    "metis": (metis.read, ()),
-    "graphalytics": (graphalytics.read, ()),
-    "pajek": (pajek.read, ()),
-    **dict.fromkeys(markup.FORMATS, (markup.read, ("columns",))),
-    "parquet": (parquet.read, ("columns", "bipartite")),
-    "npz": (matrix.read_npz, ()),
-    "npy": (matrix.read_npy, ()),
-    "prepared": (_read_prepared, ("columns",)),  # A config may keep those of the original.
+_TEXT = ("separator", "decimal", "header", "skip_lines")
+_MARKUP = ("graphml", "gexf", "gml", "json")
+# For each format: the function in this package that reads it, whose module is imported on first
+# use, and the options that it takes beside `directed` and `parallel`.
+_FORMATS = {
+    "edgelist": ("edge_list.read", (*_TEXT, "named", "columns", "bipartite")),
+    "matrix": ("edge_list.read", _TEXT),
+    "adjlist": ("adjacency_list.read", ("separator", "skip_lines", "named")),
+    "mtx": ("matrix_market.read", ()),
+    "dimacs": ("dimacs.read", ("columns",)),
+    "metis": ("metis.read", ()),
+    "graphalytics": ("graphalytics.read", ()),
+    "pajek": ("pajek.read", ()),
+    **dict.fromkeys(_MARKUP, ("markup.read", ("columns",))),
+    "parquet": ("parquet.read", ("columns", "bipartite")),
+    "npz": ("matrix.read_npz", ()),
+    "npy": ("matrix.read_npy", ()),
+    "prepared": ("prepared.read", ("columns",)),  # A config may keep those of the original.
 }
 _SIGNATURES = {
-    "prepared": re.escape(prepared.MAGIC),
+    "prepared": re.escape(MAGIC),
     "parquet": rb"PAR1[\0-\x1f]",
     "npz": rb"PK\x03\x04",
     "npy": rb"\x93NUMPY",
@@ -72,7 +54,7 @@ _SIGNATURES = {
 }
 _SUFFIXES = {
     **{f".{name}": name for name in ("mtx", "dimacs", "metis", "parquet", "adjlist", "npz")},
-    **{f".{name}": name for name in markup.FORMATS},
+    **{f".{name}": name for name in _MARKUP},
     **{".mm": "mtx", ".graph": "metis", ".mgraph": "metis", ".e": "graphalytics"},
     **{".v": "graphalytics", ".paj": "pajek", ".gr": "dimacs"},
     **dict.fromkeys((".csv", ".tsv", ".edges", ".edgelist", ".el", ".wel", ".ncol"), "edgelist"),
@@ -121,8 +103,8 @@ def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
     given = {name: value for name, value in options.items() if value is not None}
     if not given.get("skip_lines"):
         given.pop("skip_lines", None)
-    text = TextOptions(**{name: given[name] for name in _TEXT[:-1] if name in given})
-    request = Request(text, **{name: x for name, x in given.items() if name not in _TEXT[:-1]})
+    text = TextOptions(**{name: given[name] for name in _TEXT if name in given})
+    request = Request(text, **{name: x for name, x in given.items() if name not in _TEXT})
     if request.format not in (None, *_FORMATS):
         raise InputError(f"format must be one of {', '.join(_FORMATS)}, not {request.format!r}")
     with located(Path(path), _is_graph) as source:
@@ -131,7 +113,8 @@ def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
         if unused := given.keys() - {"directed", "parallel", "format", *takes}:
             raise InputError(f"its format, {name}, takes no {min(unused)} option. Leave that out.")
         request.format, request.format_given = name, request.format is not None
-        graph = reader(source, request)
+        module, function = reader.split(".")
+        graph = getattr(import_module(f"{__name__}.{module}"), function)(source, request)
         if source.archive:
             request.reading.format += f" from {shown(source.member)}"
         if request.directed and not graph.directed:  # Each edge becomes two opposite ones.

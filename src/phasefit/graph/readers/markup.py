@@ -18,14 +18,14 @@ from phasefit.graph.readers import columns as choose
 from phasefit.graph.readers.request import Request, as_ids, ascending
 from phasefit.graph.storage import Graph
 
-FORMATS = {"graphml": "GraphML", "gexf": "GEXF", "gml": "GML", "json": "node-link JSON"}
+_NAMES = {"graphml": "GraphML", "gexf": "GEXF", "gml": "GML", "json": "node-link JSON"}
 _MEMORY_PER_BYTE = 40  # NetworkX holds the whole document, and a dictionary for each edge.
 
 
 def read(source: Source, request: Request) -> Graph:
     import networkx as nx
 
-    name = request.reading.format = FORMATS[str(request.format)]
+    name = request.reading.format = _NAMES[str(request.format)]
     limit = memory.limit_bytes() // _MEMORY_PER_BYTE
     with source.open() as stream:
         data = stream.read(limit + 1)
