@@ -15,6 +15,8 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # A model that the developer has trained must not change what the tests see.
 os.environ["PHASEFIT_MODELS"] = str(Path(__file__).with_name("no-models"))
+# The tests' graphs are small, and must reach the compiled kernels and the CPU runtime all the same.
+os.environ.setdefault("PHASEFIT_SMALL_GRAPH_EDGES", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")

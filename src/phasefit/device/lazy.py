@@ -1,11 +1,32 @@
-"""numba's decorator for modules that must be importable without numba.
+"""Putting off numba until an input is large enough to repay it.
 
-Importing numba and preparing it for a first call takes longer than a whole script on a small graph.
+Importing numba and loading one cached function take longer than a whole script on a small graph,
+and compiling takes seconds. See docs/start-up.md.
 """
 
 import functools
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
+
+from phasefit.errors import InputError
+
+
+def _limit(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip() or str(default)
+    if not text.isdecimal():
+        raise InputError(f"{variable} must be a whole number, such as 0, and not {text!r}")
+    return int(text)
+
+
+# A graph is small if it has fewer stored edges than this.
+SMALL_GRAPH_EDGES = _limit("PHASEFIT_SMALL_GRAPH_EDGES", 1_000_000)
+
+
+def prefers_numpy(edges: int) -> bool:
+    """Whether NumPy should do a kernel's work: the graph is small, and no kernel has run yet."""
+    return edges < SMALL_GRAPH_EDGES and "phasefit.device.cpu" not in sys.modules
 
 
 def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Compressed rows, and the ways to make them."""
+"""A graph's edges as compressed sparse rows (CSR), and the ways to make them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from phasefit.device.lazy import jit, prefers_numpy
 from phasefit.graph.storage import reversing
-from phasefit.graph.storage.sorting import TOTAL, Chunk, Stream, sort_into_rows
+from phasefit.graph.storage.sorting import TOTAL, Chunk, Rows, Stream, sort_into_rows
 
 _CACHED_EDGES = 1 << 22  # More than these are sorted by way of buckets.
 
@@ -67,13 +68,16 @@ def from_pairs(
 
 def transpose(adjacency: Adjacency) -> Adjacency:
     """Reverse every edge."""
-    if len(adjacency.neighbors) <= _CACHED_EDGES:
+    edges = len(adjacency.neighbors)
+    if edges <= _CACHED_EDGES and not prefers_numpy(edges):
         return Adjacency(*reversing.transpose_in_cache(_parts(adjacency)))
     return _merge(adjacency, [True])
 
 
 def unite(outgoing: Adjacency, incoming: Adjacency, merge: int) -> Adjacency:
     """Every edge in both directions. Opposite edges become one, as `merge` says."""
+    if prefers_numpy(2 * len(outgoing.neighbors)):
+        return _unite_by_sorting(outgoing, merge)
     dtype = _dtype(outgoing.weights)
     adds = merge == TOTAL and dtype is not None
     if merge == TOTAL:
@@ -87,7 +91,31 @@ def mirror(upper: Adjacency) -> Adjacency:
     return _merge(upper, [True, False])
 
 
+def count_self_loops(rows: Adjacency) -> int:
+    if prefers_numpy(len(rows.neighbors)):
+        return int(np.count_nonzero(rows.tails() == rows.neighbors))
+    return _count_self_loops(rows.offsets, rows.neighbors)
+
+
+@jit(nogil=True)
+def _count_self_loops(offsets: np.ndarray, neighbors: np.ndarray) -> int:
+    loops = 0
+    for vertex in range(len(offsets) - 1):
+        for neighbor in neighbors[offsets[vertex] : offsets[vertex + 1]]:
+            loops += neighbor == vertex
+    return loops
+
+
+def _unite_by_sorting(rows: Adjacency, merge: int) -> Adjacency:
+    tails, heads, weights = rows.tails(), rows.neighbors, rows.weights
+    if weights is None and merge == TOTAL:
+        weights = np.ones(len(heads), np.float32)
+    lower, upper = np.minimum(tails, heads), np.maximum(tails, heads)
+    return mirror(from_pairs(lower, upper, weights, len(rows.offsets) - 1, merge))
+
+
 def _merge(adjacency: Adjacency, reversals: list[bool]) -> Adjacency:
+    """Rows with one copy of the edges for each of `reversals`, reversed where that is true."""
     num_vertices, num_edges = len(adjacency.offsets) - 1, len(adjacency.neighbors)
     streams = [Stream(num_edges, partial(_edges, adjacency, reverse)) for reverse in reversals]
     return Adjacency(
@@ -103,7 +131,7 @@ def _edges(adjacency: Adjacency, reverse: bool, start: int, stop: int) -> Chunk:
     return (columns, rows, weights) if reverse else (rows, columns, weights)
 
 
-def _parts(adjacency: Adjacency) -> reversing.Rows:
+def _parts(adjacency: Adjacency) -> Rows:
     return adjacency.offsets, adjacency.neighbors, adjacency.weights
 
 
@@ -112,6 +140,7 @@ def _part(weights: np.ndarray | None, start: int, stop: int) -> np.ndarray | Non
 
 
 def _narrowed(weights: Any) -> np.ndarray:
+    """The weights as float32, if that changes none of them."""
     with np.errstate(over="ignore"):
         narrow = weights.astype(np.float32)
     return narrow if np.array_equal(narrow, weights) else weights

@@ -1,13 +1,12 @@
-"""Edges as they arrive, in the narrowest types that hold them, and their way into rows."""
+"""Collects edges as they are read, in the narrowest types that hold them, and builds the rows."""
 
 from typing import Any
 
 import numpy as np
 
 from phasefit import memory
-from phasefit.device.lazy import jit
 from phasefit.errors import InputError
-from phasefit.graph.storage import adjacency
+from phasefit.graph.storage import adjacency, renumbering
 from phasefit.graph.storage.adjacency import Adjacency
 from phasefit.graph.storage.names import Numbering
 from phasefit.graph.storage.sorting import CHUNK, HEAVIEST, LIGHTEST, TOTAL
@@ -82,9 +81,11 @@ class EdgeList:
         if span:  # Ids serve as positions until the edges are sorted, which halves the look-ups.
             require_room(span, len(self), self.weights is not None)
         elif self._names is None:
-            ids = self._ids_on_edges() if ids is None else ids
+            ends = self.sources, self.targets
+            ids = renumbering.ids_on_edges(ends) if ids is None else ids
             require_room(len(ids), len(self), self.weights is not None)
-            self._renumber(ids)
+            self.sources, self.targets = renumbering.to_positions(ends, ids)
+            del ends
         else:
             ids = self._rank_names(self._names, ids)
         if not directed:
@@ -95,7 +96,7 @@ class EdgeList:
         )
         del self.sources, self.targets, self.weights
         if span:
-            ids, rows = _without_isolated(rows)
+            ids, rows = renumbering.without_isolated(rows)
         if merge == TOTAL:
             refuse_overflow(ids, rows)
         return ids, rows if directed else adjacency.mirror(rows)
@@ -128,7 +129,7 @@ class EdgeList:
             name = names.known[ranks.argmin()].as_py()
             raise InputError(f"an edge has the vertex {name!r}, which is not listed")
         table = ranks.copy()  # Arrow's is read-only, which would compile a second form.
-        in_parallel(lambda end: _look_up(end, 0, table), (self.sources, self.targets))
+        in_parallel(lambda end: renumbering.look_up(end, 0, table), (self.sources, self.targets))
         return ids
 
     def _dense_span(self) -> int:
@@ -139,56 +140,21 @@ class EdgeList:
         span = 1 + max(in_parallel(lambda end: int(end.view(np.uint32).max()), ends))
         return span if span <= min(len(self) // 4, MAX_VERTICES) else 0
 
-    def _ids_on_edges(self) -> np.ndarray:
-        if not len(self):
-            return np.empty(0, np.int64)
-        ends = (self.sources, self.targets)
-        low, high = min(int(end.min()) for end in ends), max(int(end.max()) for end in ends)
-        if not self._worth_a_table(low, high):
-            import pandas as pd
 
-            return np.union1d(pd.unique(self.sources), pd.unique(self.targets)).astype(np.int64)
-        seen = np.zeros((2, high - low + 1), bool)
-        in_parallel(lambda side: _mark(ends[side], low, seen[side]), range(2))
-        return np.flatnonzero(seen[0] | seen[1]) + low
-
-    def _worth_a_table(self, low: int, high: int, num_ids: int = 0) -> bool:
-        """Whether an array indexed by id is small beside the edges. If not, ids are hashed."""
-        return high - low < max(len(self), 4 * num_ids, CHUNK)
-
-    def _renumber(self, ids: np.ndarray) -> None:
-        """Replace every id by its position in `ids`."""
-        ends = (self.sources, self.targets)
-        if not len(ids) or self._worth_a_table(int(ids[0]), int(ids[-1]), len(ids)):
-            first = int(ids[0]) if len(ids) else 0
-            table = np.full(ids[-1] - first + 1 if len(ids) else 0, -1, np.int32)
-            table[ids - first] = np.arange(len(ids), dtype=np.int32)
-            stops = in_parallel(lambda end: _look_up(end, first, table), ends)
-        else:
-            stops = [_hash_up(end, ids) for end in ends]
-        for end, stop in zip(ends, stops, strict=True):
-            if stop < len(end):
-                raise InputError(f"an edge has the vertex {end[stop]}, which is not listed")
-        self.sources, self.targets = (end.astype(np.int32, copy=False) for end in ends)
-
-
-def _without_isolated(rows: Adjacency) -> tuple[np.ndarray, Adjacency]:
-    """The vertices that are on an edge, and the rows in their positions. It uses `rows` up."""
-    seen = np.stack([rows.offsets[1:] > rows.offsets[:-1]] * 2)
-    rows.neighbors.flags.writeable = True
-    halves = np.array_split(rows.neighbors, 2)
-    in_parallel(lambda side: _mark(halves[side], 0, seen[side]), range(2))
-    on_edge = seen[0] | seen[1]
-    if not on_edge.all():
-        table = np.zeros(len(on_edge), np.int32)
-        np.cumsum(on_edge[:-1], out=table[1:], dtype=np.int32)
-        in_parallel(lambda half: _look_up(half, 0, table), halves)
-    offsets = rows.offsets[np.r_[True, on_edge]]
-    return np.flatnonzero(on_edge), Adjacency(offsets, rows.neighbors, rows.weights)
+def _order_ends(sources: np.ndarray, targets: np.ndarray) -> None:
+    """Exchange ends in place, so that no source is larger than its target."""
+    for start in range(0, len(sources), CHUNK):
+        tails, heads = sources[start : start + CHUNK], targets[start : start + CHUNK]
+        lower = np.minimum(tails, heads)
+        np.maximum(tails, heads, out=heads)
+        tails[:] = lower
 
 
 def _extend(array: np.ndarray, values: np.ndarray, wide: type) -> np.ndarray:
-    """Append, widening if a value would change. The room to spare is untouched, so it is free."""
+    """`array` with `values` appended, in the type `wide` if its own would change one of them.
+
+    It reserves much more room than it needs, which costs no memory until it is written.
+    """
     start, size = len(array), len(array) + len(values)
     room: Any = array if array.base is None else array.base
     if size > len(room):
@@ -213,40 +179,3 @@ def _refuse_non_finite(sources: Any, targets: Any, weights: np.ndarray) -> None:
             f"the edge from {sources[edge]} to {targets[edge]} has the weight {weights[edge]}. "
             "Give it a finite weight, or leave it out."
         )
-
-
-def _hash_up(ends: np.ndarray, ids: np.ndarray) -> int:
-    """As `_look_up`, for ids that lie far apart."""
-    import pandas as pd
-
-    index = pd.Index(ids)
-    for start in range(0, len(ends), CHUNK):
-        positions = index.get_indexer(ends[start : start + CHUNK])
-        if positions.min() < 0:
-            return start + int(positions.argmin())
-        ends[start : start + CHUNK] = positions
-    return len(ends)
-
-
-@jit(nogil=True)
-def _look_up(ends: np.ndarray, first: int, table: np.ndarray) -> int:
-    """Renumber in place, up to the first id that has no position. Return how far that was."""
-    for edge in range(len(ends)):
-        slot = np.uint64(ends[edge] - first)
-        if slot >= np.uint64(len(table)) or table[slot] < 0:
-            return edge
-        ends[edge] = table[slot]
-    return len(ends)
-
-
-@jit(nogil=True)
-def _mark(ids: np.ndarray, low: int, seen: np.ndarray) -> None:
-    for edge in range(len(ids)):
-        seen[np.uint64(ids[edge] - low)] = True
-
-
-@jit(nogil=True)
-def _order_ends(sources: np.ndarray, targets: np.ndarray) -> None:
-    for edge in range(len(sources)):
-        source, target = sources[edge], targets[edge]
-        sources[edge], targets[edge] = min(source, target), max(source, target)

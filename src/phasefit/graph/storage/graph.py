@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phasefit.device.lazy import jit
 from phasefit.errors import InputError
 from phasefit.files import StrPath
 from phasefit.graph.storage import columns, names, prepared
-from phasefit.graph.storage.adjacency import Adjacency, transpose, unite
+from phasefit.graph.storage.adjacency import Adjacency, count_self_loops, transpose, unite
 from phasefit.graph.storage.edge_list import (
     MERGES,
     EdgeList,
@@ -202,7 +201,7 @@ class Graph:
         stored = len(self.outgoing.neighbors)
         if self.directed:
             return stored
-        return (stored + _count_self_loops(self.outgoing.offsets, self.outgoing.neighbors)) // 2
+        return (stored + count_self_loops(self.outgoing)) // 2
 
     @property
     def named(self) -> bool:
@@ -279,12 +278,3 @@ def _is_symmetric(graph: Graph) -> bool:
             or np.allclose(there.weights, back.weights, rtol=1e-6, atol=0)
         )
     )
-
-
-@jit(nogil=True)
-def _count_self_loops(offsets: np.ndarray, neighbors: np.ndarray) -> int:
-    loops = 0
-    for vertex in range(len(offsets) - 1):
-        for neighbor in neighbors[offsets[vertex] : offsets[vertex + 1]]:
-            loops += neighbor == vertex
-    return loops

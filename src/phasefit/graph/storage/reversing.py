@@ -1,22 +1,15 @@
-"""Rows from rows that are sorted already: their transpose, and the union of both directions."""
+"""Compiled loops that reverse the edges of sorted rows, or unite them with their reverses."""
 
 import numpy as np
 
 from phasefit.device.lazy import jit
-from phasefit.graph.storage.sorting import (
-    CHUNK,
-    HEAVIEST,
-    TOTAL,
-    close_gaps,
-)
+from phasefit.graph.storage.sorting import CHUNK, HEAVIEST, TOTAL, Rows, close_gaps
 from phasefit.threads import count as thread_count
 from phasefit.threads import in_parallel
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # Offsets, neighbours and weights.
-
 
 def transpose_in_cache(rows: Rows) -> Rows:
-    """Scatter each edge straight to its new row, which is fast while the rows fit in the cache."""
+    """Reverse every edge by a counting sort, which is fast while the rows fit in the cache."""
     offsets, neighbors, weights = rows
     shares = equal_shares(offsets)
     cursors = np.zeros((len(shares), len(offsets) - 1), np.uint32)
@@ -48,7 +41,7 @@ def unite(there: Rows, back: Rows, merge: int, dtype: np.dtype | type | None) ->
 
     def fill(share: tuple[int, int]) -> slice:
         start = room[share[0]]
-        end = _unite(*there, *back, *share, merge, start, offsets[1:], neighbors, weights)
+        end = _unite(*there, *back, share, merge, start, offsets[1:], neighbors, weights)
         return slice(start, end)
 
     kept = in_parallel(fill, equal_shares(room))
@@ -59,7 +52,7 @@ def unite(there: Rows, back: Rows, merge: int, dtype: np.dtype | type | None) ->
 
 
 def equal_shares(offsets: np.ndarray) -> list[tuple[int, int]]:
-    """A run of rows for each thread, with about equally many edges."""
+    """For each thread, the first and one past the last of some rows, with about equal edges."""
     threads = min(thread_count(), int(offsets[-1]) // (2 * CHUNK) + 1)
     inner = [int(offsets.searchsorted(offsets[-1] * k // threads)) for k in range(1, threads)]
     return list(zip([0, *inner], [*inner, len(offsets) - 1], strict=True))
@@ -110,16 +103,16 @@ def _unite(
     back_offsets: np.ndarray,
     tails: np.ndarray,
     back_weights: np.ndarray,
-    first: int,
-    last: int,
+    share: tuple[int, int],
     merge: int,
     start: int,
     degrees: np.ndarray,
     neighbors: np.ndarray,
     merged: np.ndarray | None,
 ) -> int:
+    """Merge the two rows of each vertex in `share`. Write from `start` on, and return the end."""
     end, beyond = np.uint64(start), np.int32(2**31 - 1)
-    for vertex in range(first, last):
+    for vertex in range(share[0], share[1]):
         out, out_end = np.uint64(offsets[vertex]), np.uint64(offsets[vertex + 1])
         back, back_end = np.uint64(back_offsets[vertex]), np.uint64(back_offsets[vertex + 1])
         row_start = end

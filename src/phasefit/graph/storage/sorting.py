@@ -3,14 +3,16 @@
 Scattering edges straight to their rows misses the cache on every edge. So they go first to buckets
 of consecutive rows, each as a 32-bit key: the row within the bucket, above the column. Each bucket
 is then radix sorted where it lies, and its keys become the rows' neighbours.
+
+A small graph's edges are simply sorted by NumPy, which needs no compiling.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from phasefit.device.lazy import jit
+from phasefit.device.lazy import jit, prefers_numpy
 from phasefit.threads import count as thread_count
 from phasefit.threads import in_parallel
 
@@ -18,8 +20,10 @@ CHUNK = 1 << 17  # Edges handled at a time, which bounds the temporary arrays.
 _BUCKET_BITS = 14  # A bucket of 2^14 edges sorts within a core's own cache.
 _MAX_DIGIT_BITS = 11
 LIGHTEST, HEAVIEST, TOTAL = range(3)  # The weight that parallel edges merge to.
+_MERGING = {LIGHTEST: np.minimum, HEAVIEST: np.maximum, TOTAL: np.add}
 
 Chunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # int32 rows and columns, and weights.
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # Offsets, neighbours and weights.
 
 
 class Stream(NamedTuple):
@@ -39,12 +43,14 @@ def sort_into_rows(
     weight_type: np.dtype | None,
     in_order: bool,
     merge: int = LIGHTEST,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Offsets, ascending neighbours and weights. Parallel edges become one, as `merge` says.
+) -> Rows:
+    """Sort the streams' edges into compressed rows. Parallel edges become one, as `merge` says.
 
     `in_order` promises that the streams bring each row's columns in ascending order.
     """
     total = sum(stream.length for stream in streams)
+    if prefers_numpy(total):
+        return _sort_with_numpy(streams, num_vertices, weight_type, merge)
     column_bits = max(num_vertices - 1, 1).bit_length()
     degree_bits = (total // max(num_vertices, 1)).bit_length()
     row_bits = max(0, min(32 - column_bits, column_bits, _BUCKET_BITS - degree_bits))
@@ -61,7 +67,7 @@ def sort_into_rows(
         spares = np.empty(largest, np.uint32), spare_weights
         degrees = offsets[1 + (buckets.start << row_bits) :]
         bits = column_bits * in_order, column_bits, row_bits
-        return slice(own[0], _finish_buckets(own, keys, weights, *spares, *bits, merge, degrees))
+        return slice(own[0], _finish_buckets(own, keys, weights, *spares, bits, merge, degrees))
 
     cuts = [0, *bounds.searchsorted(np.arange(1, threads) * total // threads), len(bounds) - 1]
     kept = in_parallel(finish, list(map(range, cuts, cuts[1:])))
@@ -69,6 +75,27 @@ def sort_into_rows(
         if array is not None:
             close_gaps(array, kept)
     return np.cumsum(offsets, out=offsets), keys.view(np.int32), weights
+
+
+def _sort_with_numpy(
+    streams: Sequence[Stream], num_vertices: int, weight_type: np.dtype | None, merge: int
+) -> Rows:
+    chunks: list[Any] = [chunk for stream in streams for chunk in stream.chunks(0, 1)]
+    pairs = [rows.astype(np.int64) << 32 | columns for rows, columns, _ in chunks]
+    keys, weights = np.concatenate([np.empty(0, np.int64), *pairs]), None
+    if weight_type is None:
+        keys.sort()
+    else:
+        order = keys.argsort(kind="stable")
+        weights = np.concatenate([np.empty(0, weight_type), *(chunk[2] for chunk in chunks)])
+        keys, weights = keys[order], weights[order]
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    if weights is not None:
+        with np.errstate(over="ignore", invalid="ignore"):  # The caller refuses an infinite sum.
+            weights = _MERGING[merge].reduceat(weights, firsts)
+    keys = keys[firsts]
+    offsets = keys.searchsorted(np.arange(num_vertices + 1) << 32)
+    return offsets, keys.astype(np.int32), weights
 
 
 def _fill_buckets(
@@ -80,7 +107,7 @@ def _fill_buckets(
     keys: np.ndarray,
     weights: np.ndarray | None,
 ) -> np.ndarray:
-    """Return where each bucket starts. Within one, edges keep the order of the streams."""
+    """Write each edge's key to its bucket, in the streams' order. Return the buckets' starts."""
     parts = [(stream, part) for stream in streams for part in range(threads)]
     cursors = np.zeros((len(parts), (num_vertices >> row_bits) + 1), np.int64)
 
@@ -110,6 +137,7 @@ def _frozen(array: np.ndarray | None) -> np.ndarray | None:
 
 
 def close_gaps(array: np.ndarray, kept: Iterable[slice]) -> None:
+    """Move the `kept` runs of an array to its front, and cut off the rest."""
     size = 0
     for run in kept:
         array[size : size + run.stop - run.start] = array[run]
@@ -150,13 +178,15 @@ def _finish_buckets(
     weights: np.ndarray | None,
     spare_keys: np.ndarray,
     spare_weights: np.ndarray,
-    first_bit: int,
-    column_bits: int,
-    row_bits: int,
+    key_bits: tuple[int, int, int],
     merge: int,
     degrees: np.ndarray,
 ) -> int:
-    """Sort each bucket from `first_bit` up, pack its distinct columns, and say where they end."""
+    """Sort each bucket, move its distinct columns to the front, and return where they end.
+
+    `key_bits` are the lowest bit that needs sorting, and the widths of a key's column and row.
+    """
+    first_bit, column_bits, row_bits = key_bits
     counts = np.empty(1 << _MAX_DIGIT_BITS, np.int64)
     kept = bounds[0]
     for bucket in range(len(bounds) - 1):
@@ -185,6 +215,7 @@ def _sort_by_digit(
     low_bit: int,
     counts: np.ndarray,
 ) -> None:
+    """One stable pass of a radix sort, by a digit that has `len(counts)` values."""
     mask = len(counts) - 1
     counts[:] = 0
     for edge in range(start, start + size):
@@ -213,6 +244,7 @@ def _pack(
     merge: int,
     degrees: np.ndarray,
 ) -> int:
+    """Write a sorted bucket's distinct columns from `kept` on, and return where they end."""
     previous = np.int64(-1)
     for edge in range(start, start + size):
         key = np.int64(keys[np.uint64(edge)])
