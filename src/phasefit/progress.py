@@ -15,9 +15,16 @@ _bars: list[Callable[..., None]] = []
 
 
 def report(done: int, unit: str, total: int | None = None) -> None:
+    """Show that `done` of `total` units of work are finished, if a bar is listening."""
     if _bars:
         count = f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
         _bars[-1](completed=done, total=total, count=count)
+
+
+def pulse() -> None:
+    """Tell the bar that the work goes on, for a loop that has nothing to count."""
+    if _bars:
+        _bars[-1]()
 
 
 @contextmanager

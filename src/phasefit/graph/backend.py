@@ -35,19 +35,14 @@ TABLE_OVERFLOW = 2**31 - 1  # Another, which only a GPU meets.
 
 
 @dataclass(slots=True)
-class Job:
-    """One run of a program."""
+class Call:
+    """A program, and what it is to run on."""
 
     code: Translation
     layout: Layout
-    policy: Policy
-    choices: dict[str, str]  # Those that hold for the whole run: method, layout and numbers.
-    features: np.ndarray  # The graph's, in a vector that the run may write to.
     # By the names that `code` has for them, and as the layout numbers the vertices.
     numbers: Mapping[str, float]
     inputs: Mapping[str, np.ndarray]
-    window: float = np.inf  # The priority window's first width.
-    tuned: bool = True  # If not, the graph has not been measured, and `features` is all zero.
 
     def shape(self, array: str) -> tuple[int, ...]:
         if array in self.inputs:
@@ -101,6 +96,17 @@ class Job:
             )
         check = self.code.checks[number - 1]
         return check.error(f"{check.where.file}, line {check.where.line}: {check.message}")
+
+
+@dataclass(slots=True)
+class Job(Call):
+    """A call with its schedule."""
+
+    policy: Policy
+    choices: dict[str, str]  # Those that hold for the whole run: method, layout and numbers.
+    features: np.ndarray  # The graph's, in a vector that the run may write to.
+    window: float = np.inf  # The priority window's first width.
+    tuned: bool = True  # If not, the graph has not been measured, and `features` is all zero.
 
 
 class Run(Protocol):

@@ -11,20 +11,24 @@ import math
 import time
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from phasefit import device as devices
 from phasefit import progress
+from phasefit.device import lazy
 from phasefit.errors import InputError
 from phasefit.graph import layouts, preparation, tracing
-from phasefit.graph.backend import Job, backend
+from phasefit.graph.backend import Call, Job, backend
 from phasefit.graph.operators.translation import VERTEX, Translation
 from phasefit.graph.schedule import features, models
 from phasefit.graph.schedule.policy import Policy, Split, Tree, by_profile
 from phasefit.graph.schedule.rules import rules_of_thumb
 from phasefit.graph.schedule.traits import PROFILES, Traits
+from phasefit.graph.serial import handover
+from phasefit.graph.serial.run import compiled as compiled_serially
 from phasefit.graph.storage import Graph
 from phasefit.threads import count as thread_count
 
@@ -39,8 +43,9 @@ _EDGES_PER_WINDOW = 8
 _HUB_DEGREE = 512  # Windows narrower than for this degree save no more work.
 # A call is untuned up to this many vertices and stored edges, times the searches that it makes.
 _MOST_UNTUNED = 50_000
+# The schedule that the serial back end follows.
+_SERIAL_CHOICES = {"fusion=serial", "direction=push", "layout=plain"}
 _DEGREE_MEAN, _DEGREE_SKEW = map(features.FEATURES.index, ("degree_mean", "degree_skew"))
-_UNMEASURED = np.zeros(len(features.FEATURES), np.float32)
 # Where a program can do without incoming edges, its reversed calls are dense or have `to`.
 _PUSH_UNLESS_DENSE = {
     name: [f"direction={'pull' if name == 'dense' else 'push'}"] for name in PROFILES
@@ -64,13 +69,20 @@ def call(
     device = devices.resolve(device)
     variant, arguments = program.bind(checked(graph), args, named)
     size = len(graph.ids) + len(graph.outgoing.neighbors)
+    is_small = len(graph.outgoing.neighbors) < lazy.SMALL_GRAPH_EDGES
     if (
         size <= _MOST_UNTUNED
+        and is_small
         and may_skip_tuning(device, schedule)
         and size * _searches(variant, arguments) <= _MOST_UNTUNED
     ):
         return _run_untuned(program, graph, variant, arguments)
     with progress.if_slow(program.name):
+        if is_small and _may_start_serially(device, schedule, code := _untuned_method(variant)):
+            untuned = _untuned_call(program, graph, code, arguments)
+            run = compiled_serially(untuned)
+            with suppress(handover.OutOfTimeError), handover.timing(code) as check:
+                return run(untuned, check)
         job = _tuned_job(program, graph, variant, arguments, device, schedule)
         running = backend(device).start(job)
         began = time.perf_counter()
@@ -109,6 +121,7 @@ def prepare(program: "Program", graph: Graph, device: str = "auto") -> None:
     """Build now what the program's runs on this graph would in time find worth building."""
     preparation.expect_many_runs(checked(graph))
     device = devices.resolve(device)
+    backend(device)  # Once the CPU runtime is loaded, small graphs use it too.
     threads, (methods, traits) = (
         thread_count() if device == "cpu" else 0,
         program.usual_variant(),
@@ -133,22 +146,29 @@ def checked(graph: object) -> Graph:
 def _run_untuned(
     program: "Program", graph: Graph, variant: "Variant", arguments: Mapping[str, Any]
 ) -> Any:
-    methods, traits = variant
-    method = _method_without_incoming(methods) or next(iter(methods))
-    code, (policy, choices) = methods[method], _untuned_plan(traits, method)
-    is_symmetrised = code.undirected and graph.directed
-    layout = layouts.layout(graph, "symmetric") if is_symmetrised else layouts.Layout(graph)
-    numbers, inputs = _placed(program, code, layout, arguments)
-    window = _first_window(graph, None) if "ordered" in traits.profiles else math.inf
-    job = Job(code, layout, policy, choices, _UNMEASURED, numbers, inputs, window, False)
-    return backend("cpu").start(job).result()
+    untuned = _untuned_call(program, graph, _untuned_method(variant), arguments)
+    with progress.if_slow(program.name):
+        return compiled_serially(untuned)(untuned, progress.pulse)
 
 
-@functools.lru_cache(maxsize=256)
-def _untuned_plan(traits: Traits, method: str) -> tuple[Policy, dict[str, str]]:
-    trees = _ALONG_OUTGOING, "frontier=queue", *rules_of_thumb(traits, "cpu")
-    policy = Policy(traits, "cpu", "fusion=serial", trees)
-    return policy, policy.for_run(_UNMEASURED) | ({"method": method} if method else {})
+def _untuned_method(variant: "Variant") -> Translation:
+    methods = variant.methods
+    return methods[_method_without_incoming(methods) or next(iter(methods))]
+
+
+def _untuned_call(
+    program: "Program", graph: Graph, code: Translation, arguments: Mapping[str, Any]
+) -> Call:
+    layout = layouts.layout(graph, "symmetric" if code.undirected else "plain")
+    return Call(code, layout, *_placed(program, code, layout, arguments))
+
+
+def _may_start_serially(device: str, schedule: Schedule, code: Translation) -> bool:
+    """Whether a call on a small graph should spare its caller the wait for the CPU runtime."""
+    if device != "cpu" or tracing.is_on() or not isinstance(schedule, str | None):
+        return False
+    fixed = set() if schedule is None else set(schedule.split(","))
+    return fixed <= _SERIAL_CHOICES and not handover.is_due(code, "fusion=serial" in fixed)
 
 
 def _tuned_job(
@@ -173,7 +193,7 @@ def _tuned_job(
     layout = _layout(graph, code, policy, choices, searches)
     numbers, inputs = _placed(program, code, layout, arguments)
     window = _first_window(graph, vector) if "ordered" in traits.profiles else math.inf
-    return Job(code, layout, policy, choices, vector, numbers, inputs, window)
+    return Job(code, layout, numbers, inputs, policy, choices, vector, window)
 
 
 def _policy(

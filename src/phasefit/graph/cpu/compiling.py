@@ -13,6 +13,7 @@ from numba import types
 from phasefit import progress
 from phasefit.device.cpu import jit
 from phasefit.graph.cpu.records import MAILBOX, STATE, WORKER
+from phasefit.graph.serial import handover
 
 Compiled = Any  # A numba dispatcher.
 
@@ -42,5 +43,6 @@ def address(function: Compiled) -> int:
     signature = tuple(_RECORDS.get(name, types.int64) for name in names)
     progress.report(address.cache_info().currsize, "routines compiled")
     function.compile(signature)
+    handover.note_compiled()
     compiled = function.overloads[signature]
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)

@@ -1,0 +1,285 @@
+"""A program's variables, arrays and plain statements, as LLVM code for one thread.
+
+The whole program is one function, `run(frame, rows, scratch, poll)`:
+
+- `frame` holds the driver's variables and its arrays' addresses, and gets the results;
+- `rows` holds the addresses of the graph's arrays, in the order of ROWS;
+- `scratch` is zeroed memory, with `scratch_bytes` for each of `padded(num_vertices)` vertices;
+- `poll` is a Python function, which is called every few milliseconds. If it raises, the run ends.
+
+It returns the number of the check that failed, or 0. It is entered with the GIL, and releases it.
+"""
+
+import math
+
+import numpy as np
+
+from phasefit.graph.operators import nodes
+from phasefit.graph.operators.translation import Translation
+from phasefit.translate import ir
+from phasefit.translate.llvm.code import BYTES, Value, constant, element_of
+from phasefit.translate.llvm.scalar import ScalarRenderer
+
+ROWS = (
+    *(f"{side}_{part}" for side in ("out", "in") for part in ("offsets", "neighbors", "weights")),
+    "in_edges",  # For each incoming edge, its position among the outgoing ones.
+)
+STEPS_PER_POLL = 1 << 21  # A step is an edge, a vertex or a turn of a loop.
+
+_FRAME, _ROWS, _SCRATCH, _POLL = (
+    Value(f"%{n}", "ptr") for n in ("frame", "rows", "scratch", "poll")
+)
+_CALL_PYTHON = """
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyEval_SaveThread()
+declare ptr @PyObject_CallNoArgs(ptr)
+declare void @Py_DecRef(ptr)
+define internal i1 @call_python(ptr %thread, ptr %function) cold noinline {
+  call void @PyEval_RestoreThread(ptr %thread)
+  %result = call ptr @PyObject_CallNoArgs(ptr %function)
+  call void @Py_DecRef(ptr %result)
+  call ptr @PyEval_SaveThread()
+  %returned = icmp ne ptr %result, null
+  ret i1 %returned
+}"""
+
+
+def padded(num_vertices: int) -> int:
+    """The length of a scratch array: a few entries to spare, and a multiple of 8."""
+    return (num_vertices | 7) + 9
+
+
+class Statements(ScalarRenderer):
+    """A subclass adds the operators. `text` gives the finished module."""
+
+    def __init__(self, program: Translation, weight_type: np.dtype | None) -> None:
+        super().__init__()
+        self.program, self.scratch_bytes = program, 0
+        self._weight_type = weight_type
+        self._variables: dict[str, Value] = {}
+        self._scratch_starts: dict[str, int] = {}
+        code = self.code
+        self._thread = code.emit("call ptr @PyEval_SaveThread()", "ptr")
+        self._rows = {name: self.get(_ROWS, place, "ptr") for place, name in enumerate(ROWS)}
+        for name, slot in program.slots.items():
+            element = "ptr" if name in program.arrays else element_of(program.dtype(name))
+            self.write(name, self.get(code.at(_FRAME, slot, "i64"), 0, element))
+        self.num_vertices = self.read(nodes.NUM_VERTICES)
+        self._padded = code.op("add", code.op("or", self.num_vertices, 7), padded(0) - 7)
+
+    def text(self) -> str:
+        code, program = self.code, self.program
+        self.block(program.driver)
+        code.begin("end")
+        for name in program.results:
+            element = "ptr" if name in program.arrays else element_of(program.dtype(name))
+            self.put(code.at(_FRAME, program.slots[name], "i64"), 0, self.variable(name, element))
+        code.do(f"call void @PyEval_RestoreThread({self._thread})")
+        code.do(f"ret {self.variable('(failure)')}")
+        head = f"define i64 @run({_FRAME}, {_ROWS}, {_SCRATCH}, {_POLL}) nounwind {{"
+        return "\n".join([_CALL_PYTHON, *code.declarations, head, *code.body(), "}"])
+
+    # Memory.
+
+    def variable(self, name: str, element: str = "i64") -> Value:
+        """A variable's value, which is 0 at first. Names in brackets are not the program's."""
+        return self.code.load(self._address(name, element), element)
+
+    def read(self, variable: ir.Var) -> Value:
+        return self.variable(variable.name, element_of(variable.dtype))
+
+    def write(self, name: str, value: Value) -> None:
+        self.code.store(value, self._address(name, value.element))
+
+    def increase(self, name: str, step: Value | int) -> Value:
+        """Add to an int64 variable, and return its new value."""
+        self.write(name, total := self.code.op("add", self.variable(name), step))
+        return total
+
+    def get(self, array: Value, index: Value | int, element: str) -> Value:
+        if element == "i1":
+            return self.code.op("icmp ne", self.get(array, index, "i8"), 0)
+        return self.code.load(self.code.at(array, index, element), element)
+
+    def put(self, array: Value, index: Value | int, value: Value) -> None:
+        if value.element == "i1":
+            value = self.code.convert("zext", value, "i8")
+        self.code.store(value, self.code.at(array, index, value.element))
+
+    def get_vertex(self, array: Value, index: Value | int) -> Value:
+        return self.code.convert("zext", self.get(array, index, "i32"), "i64")
+
+    def put_vertex(self, array: Value, index: Value | int, vertex: Value) -> None:
+        self.put(array, index, self.code.convert("trunc", vertex, "i32"))
+
+    def scratch(self, name: str, element: str, copies: int = 1, copy: Value | int = 0) -> Value:
+        """An array with an entry for each vertex, or one of several such `copies`."""
+        code = self.code
+        if name not in self._scratch_starts:
+            self._scratch_starts[name] = self.scratch_bytes
+            self.scratch_bytes += copies * BYTES[element]
+        first = code.at(_SCRATCH, code.op("mul", self._padded, self._scratch_starts[name]))
+        return code.at(first, code.op("mul", self._padded, copy), element)
+
+    def small_array(self, name: str, length: int, element: str = "i64") -> Value:
+        return self._address(name, f"[{length} x {element}]")
+
+    def of_graph(self, array: str, index: Value) -> Value:
+        """An entry of one of ROWS, as an int64 or a float64."""
+        if array.endswith("neighbors"):
+            return self.get_vertex(self._rows[array], index)
+        if not array.endswith("weights"):
+            return self.get(self._rows[array], index, "i64")
+        if self._weight_type is None:
+            return constant(1, "double")
+        stored = self.get(self._rows[array], index, element_of(self._weight_type))
+        return self.code.convert("fpext", stored, "double")
+
+    def _address(self, name: str, element: str) -> Value:
+        if name not in self._variables:
+            self._variables[name] = self.code.variable(element)
+        return self._variables[name]
+
+    def _array(self, name: str) -> Value:
+        kind = self.program.types[name]
+        assert isinstance(kind, ir.Array)
+        if name in self.program.arrays:
+            return self.variable(name, "ptr")
+        length = math.prod(size or 0 for size in kind.shape)
+        return self.small_array(name, length, f"i{8 * kind.dtype.itemsize}")
+
+    def _scope(self, array: str) -> str:
+        return getattr(self.program.types[array], "scope", "")
+
+    # Statements.
+
+    def evaluate(self, routine: nodes.Routine) -> list[Value]:
+        self.block(routine.body)
+        return [self.expression(result) for result in routine.results]
+
+    def load(self, node: ir.Load) -> Value:
+        index = self.expression(node.indices[0])
+        if node.array == nodes.ORDER:
+            return index
+        if node.array in ROWS:
+            return self.of_graph(node.array, index)
+        if self._scope(node.array) == "forest":
+            return self._root(self._array(node.array), index)
+        if self._scope(node.array) == "private":
+            return self._look_up(node.array, index)
+        return self.get(self._array(node.array), index, element_of(node.dtype))
+
+    def statement(self, node: ir.Stmt) -> None:
+        match node:
+            case ir.While(where, body):
+                super().statement(ir.While(where, (_Turn(where), *body)))
+            case ir.For(start=start, stop=stop):
+                span = self.code.op("sub", self.expression(stop), self.expression(start))
+                self.count_steps(self.code.intrinsic("smax", span, self.code.op("sub", 0, span)))
+                if not _is_short(node):
+                    self._poll_if_due()
+                super().statement(node)
+            case _:
+                super().statement(node)
+
+    def effect(self, node: ir.Stmt) -> None:
+        match node:
+            case _Turn():
+                self.count_steps(1)
+                self._poll_if_due()
+            case ir.Accumulate(_, array, (vertex,), nodes.UNITE, other):
+                self._unite(self._array(array), self.expression(vertex), self.expression(other))
+            case ir.Accumulate():
+                self._update(node)
+            case ir.Allocate(_, array):
+                self.increase(f"({array} stamp)", 1)
+            case ir.Store(_, array, (key,), value) if self._scope(array) == "private":
+                self._enter(array, self.expression(key), self.expression(value))
+            case ir.Store(_, array, (index,), value):
+                self.put(self._array(array), self.expression(index), self.expression(value))
+            case ir.Check(condition=condition):
+                self.fail_unless(self.expression(condition), self.program.check_number(node))
+            case nodes.Swap(_, first, second):
+                addresses = self._array(first), self._array(second)
+                self.write(first, addresses[1])
+                self.write(second, addresses[0])
+            case _:
+                assert isinstance(node, ir.Return)
+                self.code.jump("end")
+
+    def fail_unless(self, condition: Value, failure: int) -> None:
+        with self.code.when(self.code.invert(condition)):
+            self.write("(failure)", constant(failure))
+            self.code.jump("end")
+
+    def count_steps(self, steps: Value | int) -> None:
+        self.increase("(steps)", steps)
+
+    def _poll_if_due(self) -> None:
+        code = self.code
+        with code.when(code.op("icmp ugt", self.variable("(steps)"), STEPS_PER_POLL)):
+            self.write("(steps)", constant(0))
+            code.jump_unless(
+                code.emit(f"call i1 @call_python({self._thread}, {_POLL})", "i1"), "end"
+            )
+
+    def _update(self, node: ir.Accumulate) -> None:
+        """A Send that counts also sets the variable `(received)`."""
+        code, array, index = self.code, self._array(node.array), self.expression(node.indices[0])
+        new = self.expression(node.value)
+        old = self.get(array, index, new.element)
+        if combiner := self.program.combiners.get(node.op):
+            self.write(combiner.old.name, old)
+            self.write(combiner.value.name, new)
+            (new,) = self.evaluate(combiner.routine)
+        elif node.op != nodes.SET:
+            new = self.operators.apply(node.op, node.value.dtype, old, new)
+        self.put(array, index, new)
+        if isinstance(node, nodes.Send):
+            counts = constant(1, "i1")
+            if node.by_change and node.op != nodes.SET:
+                bits = f"i{8 * BYTES[new.element]}"
+                counts = code.op("icmp ne", *(code.convert("bitcast", x, bits) for x in (old, new)))
+            self.write("(received)", code.op("or", self.variable("(received)", "i1"), counts))
+
+    # An entry of `g.table()` counts only if it has the table's stamp, so a new stamp empties it.
+
+    def _look_up(self, table: str, key: Value) -> Value:
+        stamp = self.get(self.scratch(f"{table} stamps", "i64"), key, "i64")
+        is_current = self.code.op("icmp eq", stamp, self.variable(f"({table} stamp)"))
+        return self.code.select(is_current, self.get(self._array(table), key, "i32"), 0)
+
+    def _enter(self, table: str, key: Value, value: Value) -> None:
+        self.put(self.scratch(f"{table} stamps", "i64"), key, self.variable(f"({table} stamp)"))
+        self.put(self._array(table), key, value)
+
+    # A forest is an array of parents, in which each tree's root is its least vertex.
+
+    def _root(self, parents: Value, vertex: Value) -> Value:
+        """It halves the path on the way up."""
+        code, climb, found = self.code, self.code.name("climb"), self.code.name("root")
+        self.write("(child)", vertex)
+        code.begin(climb)
+        parent = self.get_vertex(parents, self.variable("(child)"))
+        grandparent = self.get_vertex(parents, parent)
+        code.jump_unless(code.op("icmp ne", parent, grandparent), found)
+        self.put_vertex(parents, self.variable("(child)"), grandparent)
+        self.write("(child)", grandparent)
+        code.jump(climb)
+        code.begin(found)
+        return parent
+
+    def _unite(self, parents: Value, first: Value, second: Value) -> None:
+        roots = self._root(parents, first), self._root(parents, second)
+        self.put_vertex(parents, *(self.code.intrinsic(pick, *roots) for pick in ("umax", "umin")))
+
+
+class _Turn(ir.Stmt):
+    """The start of a turn of a `while` loop."""
+
+
+def _is_short(loop: ir.For) -> bool:
+    match loop.start, loop.stop:
+        case ir.Const(value=start), ir.Const(value=stop):
+            return abs(stop - start) <= 64
+    return False
