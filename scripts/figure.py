@@ -1,5 +1,5 @@
-from phasefit.report import exhibits
+from phasefit.report import figures
 from phasefit.study.job import job
 
 with job(snakemake) as arguments:
-    exhibits.draw(arguments.pop("figure"), snakemake.input, **snakemake.output, **arguments)
+    figures.draw(arguments.pop("figure"), snakemake.input, **snakemake.output, **arguments)

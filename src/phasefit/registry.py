@@ -240,8 +240,8 @@ def _entries(file: Path, root: Path) -> Iterator[Algorithm]:
     module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     for call in source.split("\ndescribe(")[1:]:
         name = re.findall(r"\w+", call)[0]
-        start = source.index(f"\ndef {name}(")
-        definition: Any = ast.parse(source[start : source.index(":\n", start)] + ": ...").body[0]
+        signature = re.findall(rf"(?ms)^def {name}\(.*?:$", source)[0]
+        definition: Any = ast.parse(f"{signature} ...").body[0]
         _, *parameters = definition.args.args + definition.args.kwonlyargs
         yield Algorithm(name, module, tuple(each.arg for each in parameters), "tuned=True" in call)
 

@@ -55,8 +55,36 @@ def test_em_and_pca_write_labels_and_scores(mine):
         ("kmeans t.csv -k 601", "t.csv: n_samples=600 should be >= n_clusters=601"),
         ("pca t.csv -o t.csv", "t.csv is the input"),
         ("pca t.csv -o out.xlsx", "must end in one of"),
+        ("dbscan t.csv", "Choose from em, kmeans, pca, or name your own"),
         ("em t.csv --covariance round", "'round'"),
     ],
 )
 def test_a_mistake_gets_one_message(mine, line, message):
     assert message in mine(line)[0]
+
+
+OWN = """
+import numpy as np
+import phasefit
+
+@phasefit.reduction
+def total(matrix, column):
+    found = 0.0
+    for row in range(matrix.shape[0]):
+        found += matrix[row, column]
+    return found
+
+def largest(matrix, components):
+    return {"top": np.sort(matrix)[:, -components:], "overall": matrix.max()}
+"""
+
+
+def test_a_users_own_algorithm_runs_like_ours(mine, tmp_path, monkeypatch):
+    (tmp_path / "own_mining.py").write_text(OWN)
+    monkeypatch.syspath_prepend(tmp_path)
+    _, printed = mine("own_mining:total t.npy --option column=1")
+    assert float(printed.out.split()[-1]) == pytest.approx(blobs()[:, 1].sum())
+    assert "missing a required argument: 'column'" in mine("own_mining:total t.npy")[0]
+    assert "no option 'seed'" in mine("own_mining:total t.npy --seed 1")[0]
+    mine("own_mining:largest t.npy -k 2 -o top.csv")
+    np.testing.assert_allclose(pd.read_csv("top.csv"), np.sort(blobs())[:, 1:])

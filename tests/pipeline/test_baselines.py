@@ -1,5 +1,6 @@
 """Baselines get the same data, sources and threads, and their answers are compared with ours."""
 
+import os
 import shlex
 import sys
 
@@ -50,6 +51,15 @@ def test_a_shipped_library_agrees_with_ours(library, directed):
             verdicts[name] = agrees
     left_out = {"triangles"} | ({"clustering"} if library == "igraph" else set())
     assert verdicts == dict.fromkeys(COMPARED[library] - (left_out if directed else set()), True)
+
+
+@pytest.mark.skipif("PHASEFIT_GAP" not in os.environ, reason="PHASEFIT_GAP names GAP's folder")
+@pytest.mark.parametrize("directed", [False, True])
+def test_gap_reads_our_files_and_reaches_the_same_vertices(directed):
+    entry, data = {"name": "gap", "folder": os.environ["PHASEFIT_GAP"]}, network(directed)
+    for name in registry.TUNED:
+        ((agrees, time_s),) = contenders(entry, name, data, **STARTS.get(name, {}))
+        assert time_s > 0 and agrees is (None if name in ("pagerank", "betweenness") else True)
 
 
 def test_scikit_learn_is_compared_where_the_answer_has_no_random_start():

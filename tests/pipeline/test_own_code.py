@@ -153,7 +153,7 @@ def test_a_digest_follows_the_modules_that_one_imports(experiment):
 
 
 def test_the_registry_finds_one_of_ours_by_its_source_alone(tmp_path):
-    source = "def hits(graph, source, rounds=3, *, device): ...\ndescribe(hits, tuned=True)"
+    source = "def hits(graph, source, rounds=3, *, device):\n ...\ndescribe(hits, tuned=True)"
     (tmp_path / "hits.py").write_text(source)
     (entry,) = registry._entries(tmp_path / "hits.py", tmp_path)
     assert (entry.name, entry.start, entry.options, entry.tuned) == (

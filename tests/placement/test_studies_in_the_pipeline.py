@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from phasefit.placement import studies
-from phasefit.report import exhibits
+from phasefit.report import figures
 from phasefit.results.placement import TRANSFERS
 from phasefit.study.environment import for_rules
 from tests.pipeline.checkout import Checkout
@@ -46,7 +46,7 @@ def test_each_measurement_names_its_transport(folder):
 )
 def test_figures_are_drawn_from_the_tables_alone(folder, tmp_path, name, column, values):
     sources = sorted((folder / "results/placement").rglob("*.parquet"))
-    draw = exhibits.EXHIBITS[name]
+    draw = figures.FIGURES[name]
     assert set(draw(sources, [tmp_path / "all.png"])[column]) == values
     assert list(draw([folder / "results/placement/adapter.parquet"], [])) == ["not run"]
 
@@ -54,7 +54,7 @@ def test_figures_are_drawn_from_the_tables_alone(folder, tmp_path, name, column,
 def test_hugepages_that_were_not_given_are_not_drawn_as_such(folder, tmp_path):
     rows = TRANSFERS.read(folder / "results/placement/adapter.parquet").assign(huge_fraction=0.0)
     TRANSFERS.write(tmp_path / "denied.parquet", rows)
-    numbers = exhibits.EXHIBITS["pages"]([tmp_path / "denied.parquet"], [])
+    numbers = figures.FIGURES["pages"]([tmp_path / "denied.parquet"], [])
     assert set(numbers.pages) == {"small pages", "hugepages asked for, not given"}
 
 

@@ -1,26 +1,20 @@
 """`phasefit graph`: one algorithm on one graph file."""
 
-import re
-import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from phasefit import registry
-from phasefit.cli import reading
+from phasefit.cli import flags
+from phasefit.cli.output import check_destinations, write
 from phasefit.errors import InputError
-from phasefit.files import replacing
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from phasefit.graph import Graph
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_SUFFIXES = (*_SEPARATORS, ".parquet")
-# What a spreadsheet would run. An id such as @ana or -5 calls nothing, and is left as it is.
-_FORMULA = re.compile(r"\s*(=|[-+@].*[(|!])", re.DOTALL)
+_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def _option(name: str, text: str) -> Any:
@@ -51,9 +45,9 @@ def graph(
         Path | None,
         typer.Option("--output", "-o", help="A .csv, .tsv or .parquet file. Else CSV is printed."),
     ] = None,
-    directed: reading.Directed = None,
-    columns: reading.Columns = None,
-    parallel: reading.Parallel = "min",
+    directed: flags.Directed = None,
+    columns: flags.Columns = None,
+    parallel: flags.Parallel = "min",
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     schedule: Annotated[
         str | None, typer.Option(help="Choices to fix, like direction=pull,frontier=bitmap.")
@@ -75,56 +69,56 @@ def graph(
         float | None, _option("resolution", "Higher gives smaller communities; 1.")
     ] = None,
     seed: Annotated[int | None, _option("seed", "Fixes the random order.")] = None,
-    further: Annotated[
-        list[str] | None,
-        typer.Option("--option", help="Any other argument, as NAME=VALUE. May be repeated."),
-    ] = None,
-    format: reading.Format = None,
-    named: reading.Named = None,
-    bipartite: reading.Bipartite = None,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    header: reading.Header = None,
-    skip_lines: reading.SkipLines = 0,
+    further: flags.Further = None,
+    format: flags.Format = None,
+    named: flags.Named = None,
+    bipartite: flags.Bipartite = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    skip_lines: flags.SkipLines = 0,
 ) -> None:
     """Run one graph algorithm, and write a table with a row for each vertex id, or step of a path.
 
     Example: phasefit graph sssp roads.gr.gz --source 1 -o distances.csv
     """
-    from contextlib import nullcontext
-
-    import pandas as pd
-
     from phasefit import device as devices
     from phasefit.graph import readers, traced
-    from phasefit.graph.schedule.text import parse
     from phasefit.progress import step
     from phasefit.study import answers
 
     chosen = registry.find(algorithm if registry.is_users(algorithm) else algorithm.lower())
-    options = _given(damping=damping, tol=tol, max_iter=max_iter, resolution=resolution, seed=seed)
-    options |= _given(target=target, weighted=weighted or None)
-    options |= _given(personalization=_shares(personalization or []) or None)
-    options |= dict(map(_assignment, further or []))
+    options = flags.given(
+        damping=damping,
+        tol=tol,
+        max_iter=max_iter,
+        personalization=_shares(personalization or []) or None,
+        weighted=weighted or None,
+        target=target,
+        resolution=resolution,
+        seed=seed,
+    )
+    options |= flags.assignments(further)
     # Whatever can be refused is refused before a long read.
     chosen.check_options(options, _flag)
     _check_sources(chosen, sources or [])
+    devices.resolve(device)
     if chosen.gives_path and "target" not in options:
         raise InputError(f"{chosen.name} needs a --target")
     if schedule and "schedule" not in chosen.parameters:
         raise InputError(f"{chosen.name} takes no --schedule")
     if verify and not chosen.description.verify:
         raise InputError(f"{chosen.name} has no verifier. Give it one with phasefit.describe.")
-    # Weights and a user's options may add patterns.
-    if chosen.module and chosen.program is not None and not (weighted or chosen.gives_path):
-        parse(schedule or "", chosen.program, devices.resolve(device))
-    _check_destinations(file, [path for path in (output, trace) if path])
+    # Weights and a user's options may add patterns, which only the run itself can check.
+    if schedule and chosen.module and not (weighted or chosen.gives_path):
+        _check_schedule(chosen, schedule, device)
+    check_destinations(file, output, trace, suffixes=_SUFFIXES)
 
     with step("load"):
         loaded, account = readers.load(
             file,
             directed=directed,
-            columns=reading.split_columns(columns),
+            columns=flags.split_columns(columns),
             parallel=parallel,
             format=format,
             named=named,
@@ -138,7 +132,7 @@ def graph(
     arguments = _start(chosen, loaded, sources or []) | chosen.with_own_ids(loaded, options)
     tracing: Any = traced() if trace else nullcontext([])
     with step("run"), tracing as traces:
-        result = chosen.call(loaded, device, arguments, schedule=schedule)()
+        result = answers.of(chosen, chosen.call(loaded, device, arguments, schedule=schedule))
     if verify:
         chosen.verify(loaded, result, **arguments)
         typer.echo("The answer is verified.", err=True)
@@ -150,22 +144,20 @@ def graph(
         for name in [name for name in arrays if name not in columns_found]:
             typer.echo(f"{name}: {arrays[name]}", err=bool(columns_found))
         if columns_found:
-            _write(pd.DataFrame({"id": ids, **columns_found}), output)
+            write({"id": ids, **columns_found}, output)
         if trace:
-            _write(pd.concat(traces) if traces else pd.DataFrame(), trace)
+            import pandas as pd
+
+            steps = pd.concat(traces) if traces else pd.DataFrame()
+            write({name: column.to_numpy() for name, column in steps.items()}, trace)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _check_schedule(chosen: registry.Algorithm, schedule: str, device: str) -> None:
+    from phasefit.device import resolve
+    from phasefit.graph.schedule.text import parse
 
-
-def _assignment(text: str) -> tuple[str, Any]:
-    from phasefit.study.config_files import scalar
-
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--option takes NAME=VALUE, not {text!r}")
-    return name, scalar(value)
+    if chosen.program is not None:
+        parse(schedule, chosen.program, resolve(device))
 
 
 def _shares(texts: list[str]) -> dict[str, float]:
@@ -198,34 +190,3 @@ def _start(chosen: registry.Algorithm, loaded: "Graph", sources: list[str]) -> d
         ids = loaded.ids[:1].tolist() or [0]
         typer.echo(f"From vertex {ids[0]}. Choose another with --source.", err=True)
     return {chosen.start: ids[0]}
-
-
-def _check_destinations(file: Path, destinations: list[Path]) -> None:
-    taken = {file.resolve(): "the input"}
-    for path in destinations:
-        if path.suffix.lower() not in _SUFFIXES:
-            raise InputError(f"{path} must end in one of {', '.join(_SUFFIXES)}")
-        if path.resolve() in taken:
-            raise InputError(f"{path} is {taken[path.resolve()]}. Write to another file.")
-        taken[path.resolve()] = "the output"
-
-
-def _write(table: "pd.DataFrame", path: Path | None) -> None:
-    if path is None:
-        _without_formulas(table).to_csv(sys.stdout, index=False)
-        return
-    with replacing(path) as temporary:
-        if path.suffix.lower() == ".parquet":
-            table.to_parquet(temporary, index=False)
-        else:
-            separator = _SEPARATORS[path.suffix.lower()]
-            _without_formulas(table).to_csv(temporary, sep=separator, index=False)
-
-
-def _without_formulas(table: "pd.DataFrame") -> "pd.DataFrame":
-    """The table with a ' before each id that a spreadsheet would run."""
-    texts = table.select_dtypes(exclude=["number", "bool"])
-    inert = texts.map(lambda text: f"'{text}" if _FORMULA.match(str(text)) else text)
-    if (inert != texts).any(axis=None):
-        typer.echo("Ids that look like formulas begin with '. Parquet keeps them exact.", err=True)
-    return table.assign(**inert)

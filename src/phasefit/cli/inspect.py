@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from phasefit.cli import reading
+from phasefit.cli import flags
 from phasefit.errors import InputError
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 5, 10
@@ -22,20 +22,20 @@ def inspect(
     kind: Annotated[
         Kind | None, typer.Option("--as", help="By default, whichever the file can be read as.")
     ] = None,
-    directed: reading.Directed = None,
-    columns: reading.Columns = None,
-    parallel: reading.Parallel = "min",
+    directed: flags.Directed = None,
+    columns: flags.Columns = None,
+    parallel: flags.Parallel = "min",
     table_columns: Annotated[
         list[str] | None, typer.Option("--column", "-c", help="A table's column; may be repeated.")
     ] = None,
-    format: reading.Format = None,
-    named: reading.Named = None,
-    bipartite: reading.Bipartite = None,
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    header: reading.Header = None,
-    skip_lines: reading.SkipLines = 0,
-    totals: reading.Totals = None,
+    format: flags.Format = None,
+    named: flags.Named = None,
+    bipartite: flags.Bipartite = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    skip_lines: flags.SkipLines = 0,
+    totals: flags.Totals = None,
 ) -> None:
     """Show how `phasefit graph` and `phasefit mine` read a file: its layout, first rows and counts.
 
@@ -43,7 +43,7 @@ def inspect(
     """
     text = {"separator": separator, "decimal": decimal, "header": header, "skip_lines": skip_lines}
     of_graphs = {"directed": directed, "format": format, "named": named, "bipartite": bipartite}
-    of_graphs |= {"columns": reading.split_columns(columns)}  # type: ignore[dict-item]
+    of_graphs |= {"columns": flags.split_columns(columns)}  # type: ignore[dict-item]
     if kind is None and (parallel != "min" or any(x is not None for x in of_graphs.values())):
         kind = Kind.GRAPH
     elif kind is None and (table_columns or totals is not None):
@@ -54,10 +54,8 @@ def inspect(
             if each == Kind.GRAPH:
                 report, is_certain = _graph(file, parallel=parallel, **text, **of_graphs)
             else:
-                report, is_certain = (
-                    _table(file, columns=table_columns, totals=totals, **text),
-                    True,
-                )
+                report = _table(file, columns=table_columns, totals=totals, **text)
+                is_certain = True
         except InputError as error:
             refusals[each] = str(error)
             continue

@@ -1,22 +1,24 @@
-"""`phasefit mine`: k-means, a Gaussian mixture or PCA on one table."""
+"""`phasefit mine`: one algorithm on one table."""
 
-from enum import StrEnum
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from phasefit.cli import reading
+from phasefit import registry
+from phasefit.cli import flags
+from phasefit.cli.output import check_destinations, write
+from phasefit.errors import InputError
 
+if TYPE_CHECKING:
+    from phasefit.datasets.table import Table
 
-class Algorithm(StrEnum):
-    KMEANS = "kmeans"
-    EM = "em"
-    PCA = "pca"
+_CHOICES = f"{', '.join(registry.TABLE_ALGORITHMS)}, or your own as module:function."
 
 
 def mine(
-    algorithm: Annotated[Algorithm, typer.Argument(case_sensitive=False)],
+    algorithm: Annotated[str, typer.Argument(help=_CHOICES)],
     file: Annotated[Path, typer.Argument(help="Text, Parquet, .npy or .npz; may be compressed.")],
     components: Annotated[
         int | None,
@@ -41,31 +43,39 @@ def mine(
         ),
     ] = None,
     covariance: Annotated[
-        str, typer.Option(help="For em: full, tied, diag or spherical.")
-    ] = "full",
+        str | None, typer.Option(help="For em: full (the default), tied, diag or spherical.")
+    ] = None,
     max_iter: Annotated[int | None, typer.Option(min=1, help="The most iterations.")] = None,
-    starts: Annotated[int, typer.Option(min=1, help="Keep the best of this many fits.")] = 1,
-    seed: Annotated[int, typer.Option(min=0, help="For the random starts.")] = 0,
+    starts: Annotated[
+        int | None, typer.Option(min=1, help="Keep the best of this many fits; 1.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="For the random starts; 0.")] = None,
+    further: flags.Further = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    header: reading.Header = None,
-    skip_lines: reading.SkipLines = 0,
-    totals: reading.Totals = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header: flags.Header = None,
+    skip_lines: flags.SkipLines = 0,
+    totals: flags.Totals = None,
 ) -> None:
     """Cluster a table's rows (kmeans), fit a Gaussian mixture (em) or find its axes (pca).
 
     Example: phasefit mine kmeans geyser.csv -k 2 -o labels.csv
     """
-    import warnings
-
     from phasefit.datasets import table
-    from phasefit.errors import InputError
-    from phasefit.mining import results
     from phasefit.progress import step
+    from phasefit.study import answers
 
-    if output is not None:
-        results.check_destination(output, file)
+    name = algorithm if registry.is_users(algorithm) else algorithm.lower()
+    chosen = registry.find(name, "tables")
+    options = flags.given(
+        components=components, covariance=covariance, max_iter=max_iter, starts=starts, seed=seed
+    )
+    if chosen.module:  # Each of ours accepts all of these flags, and uses those that apply to it.
+        options = {key: value for key, value in options.items() if key in chosen.options}
+    options |= flags.assignments(further)
+    chosen.check_options(options)
+    check_destinations(file, output, suffixes=(".csv", ".parquet", ".npy"))
     with step("load"):
         data = table.read(
             file,
@@ -77,17 +87,38 @@ def mine(
             totals=totals,
         )
     typer.echo(f"{file}: {data.reading}", err=True)
-    model = results.estimator(algorithm, components, covariance, max_iter, starts, seed, device)
     with step("fit"), warnings.catch_warnings(record=True) as raised:
         try:
-            model.fit(data.values)
+            answer = answers.of(chosen, chosen.call(data.values, device, options))
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
     for warning in raised:
         typer.echo(f"Warning: {warning.message}", err=True)
+    _report(answer, chosen.column, data, output)
+
+
+def _report(answer: Any, name: str, data: "Table", output: Path | None) -> None:
+    """Print what describes the whole table, and write what the answer has for each row."""
+    from phasefit.mining import results
+    from phasefit.progress import step
+    from phasefit.study import answers
+
     rows, width = data.values.shape
-    typer.echo(f"{rows:,} rows, {width:,} columns; {results.headline(model)}")
-    typer.echo(results.summary(model, data.columns).to_string(max_rows=60, max_cols=16))
-    if output is not None:
+    size = f"{rows:,} rows, {width:,} columns"
+    if isinstance(answer, results.Model):
+        typer.echo(f"{size}; {results.headline(answer)}")
+        typer.echo(results.summary(answer, data.columns).to_string(max_rows=60, max_cols=16))
+        if output:
+            with step("save"):
+                results.write_rows(output, answer, data.values)
+        return
+    arrays = answers.parts(answer, name)
+    typer.echo(size)
+    for part, array in arrays.items():
+        typer.echo(f"{part}: {array}")
+    if output:
+        columns = answers.columns(arrays, rows)
+        if not columns:
+            raise InputError(f"the answer has no value for each row, so {output} was not written")
         with step("save"):
-            results.write_rows(output, model, data.values)
+            write(columns, output)

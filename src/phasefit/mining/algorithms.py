@@ -1,5 +1,6 @@
-"""The estimators as functions of a table, which is how the pipeline runs them."""
+"""The estimators as functions of a table, for the pipeline and `phasefit mine`."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,20 +14,36 @@ def kmeans(
     matrix: NDArray,
     components: int = 8,
     *,
+    max_iter: int | None = None,
+    starts: int = 1,
+    seed: int = 0,
     device: str = "auto",
     options: Mapping[str, Any] | None = None,
 ) -> Model:
-    return estimator("kmeans", components, device=device).set_params(options=options).fit(matrix)
+    model = estimator("kmeans", components, "full", max_iter, starts, seed, device)
+    return model.set_params(options=options).fit(matrix)
 
 
 def em(
-    matrix: NDArray, components: int = 8, covariance: str = "full", *, device: str = "auto"
+    matrix: NDArray,
+    components: int = 2,
+    covariance: str = "full",
+    *,
+    max_iter: int | None = None,
+    starts: int = 1,
+    seed: int = 0,
+    device: str = "auto",
 ) -> Model:
-    return estimator("em", components, covariance, device=device).fit(matrix)
+    return estimator("em", components, covariance, max_iter, starts, seed, device).fit(matrix)
 
 
-def pca(matrix: NDArray, components: int = 8, *, device: str = "auto") -> Model:
-    return estimator("pca", min(components, *matrix.shape), device=device).fit(matrix)
+def pca(
+    matrix: NDArray, components: int | None = None, *, seed: int = 0, device: str = "auto"
+) -> Model:
+    if components and components > min(matrix.shape):
+        components = min(matrix.shape)
+        warnings.warn(f"this table has only {components} principal components", stacklevel=2)
+    return estimator("pca", components, seed=seed, device=device).fit(matrix)
 
 
 def _rows_visited(matrix: NDArray, model: Any) -> int:

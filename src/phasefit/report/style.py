@@ -1,7 +1,8 @@
 """One look for every figure: fit for print, legible in grey, and the same bytes each time.
 
-with figure("a.png", "a.pdf") as fig:
-    fig.subplots().plot(x, y)
+Example:
+    with figure("a.png", "a.pdf") as drawn:
+        drawn.subplots().plot(x, y)
 """
 
 import re
@@ -172,7 +173,8 @@ def wrapped(name: str, letters: int) -> str:
     """A name on up to three lines, broken after its underscores and colons where that helps."""
     if len(name) <= letters:
         return name
-    return fill(re.sub("([_:])", r"\1 ", name), letters, max_lines=3, placeholder="…")
+    lines = fill(re.sub("([_:])", "\\1\0 ", name), letters + 2, max_lines=3, placeholder="…")
+    return re.sub("\0 ?", "", lines)  # The null marks a space that was added as a place to break.
 
 
 def not_run(images: Paths, reason: str) -> pd.DataFrame:
@@ -213,10 +215,11 @@ def _place_ticks(axis: Axis, room: float) -> None:
     low, high = sorted(axis.get_view_interval())
     decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
     steps: list[Any] = [*(np.arange(1, 10, by) for by in (0.1, 0.5, 1)), (1, 2, 5), (1, 3), 1]
-    sparse = [decades[::stride] for stride in range(2, len(decades) + 1)]
+    exponents = np.log10(decades).round()  # Where decades are skipped, 1 is among those kept.
+    sparse = [decades[exponents % stride == 0] for stride in range(2, len(decades) + 1)]
     for ticks in [*(np.outer(decades, each).ravel() for each in steps), *sparse]:
         ticks = ticks[(low <= ticks) & (ticks <= high)]
-        if np.all(np.diff(np.log(ticks)) >= np.log(high / low) / (max(room, 2) + 1)):
+        if len(ticks) and np.all(np.diff(np.log(ticks)) >= np.log(high / low) / (max(room, 2) + 1)):
             axis.set_major_locator(FixedLocator(ticks.tolist()))
             return
 

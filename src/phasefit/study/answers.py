@@ -1,14 +1,42 @@
 """Comparing and storing answers of any shape: arrays, numbers, and tuples or mappings of them."""
 
+import inspect
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
+from phasefit.errors import InputError
 from phasefit.files import StrPath
-from phasefit.tables import Schema
+from phasefit.registry import Algorithm
+
+if TYPE_CHECKING:  # `phasefit graph` uses this module, and should start without these two.
+    import pandas as pd
+    import pyarrow as pa
+
+
+def of(algorithm: Algorithm, call: partial) -> Any:
+    """Make a call of the algorithm, and return its answer.
+
+    If the call returns nothing, the answer is the arrays that it was given by name.
+    """
+    # A reduction shows the signature of its plain function, which has neither of these.
+    hidden = ("device", "options") if algorithm.is_reduction else ()
+    named = {name: value for name, value in call.keywords.items() if name not in hidden}
+    try:
+        inspect.signature(call.func).bind(*call.args, **named)
+    except TypeError as error:
+        raise InputError(
+            f"{algorithm.name}: {error}. Give it under the data set's `options` (--option on the "
+            "command line), or make it in the `arguments` of phasefit.describe."
+        ) from None
+    if (answer := call()) is not None:
+        return answer
+    arrays = {name: value for name, value in named.items() if isinstance(value, np.ndarray)}
+    if not arrays:
+        raise InputError(f"{algorithm.name} returns nothing. Return its answer.")
+    return arrays if len(arrays) > 1 else arrays.popitem()[1]
 
 
 def parts(answer: Any, name: str) -> dict[str, np.ndarray]:
@@ -26,8 +54,11 @@ def parts(answer: Any, name: str) -> dict[str, np.ndarray]:
 
 def by_vertex(answer: Any, ids: np.ndarray) -> Any:
     """A mapping from vertex ids as an array aligned with them. A vertex left out has NaN."""
-    if isinstance(answer, Mapping) and pd.Index(list(answer)).isin(ids).all():
-        return pd.Series(list(answer.values()), list(answer)).reindex(ids).to_numpy()
+    if isinstance(answer, Mapping):
+        import pandas as pd
+
+        if pd.Index(list(answer)).isin(ids).all():
+            return pd.Series(list(answer.values()), list(answer)).reindex(ids).to_numpy()
     return answer
 
 
@@ -49,6 +80,8 @@ def _same(found: np.ndarray, expected: np.ndarray, labels: bool, rtol: float) ->
     if found.shape != expected.shape:
         return False
     if labels and found.ndim == 1:
+        import pandas as pd
+
         return np.array_equal(pd.factorize(found)[0], pd.factorize(expected)[0])
     kinds = {found.dtype.kind, expected.dtype.kind}
     if not (kinds & set("fc") and kinds <= set("fciub")):
@@ -59,7 +92,9 @@ def _same(found: np.ndarray, expected: np.ndarray, labels: bool, rtol: float) ->
 
 
 def with_gaps_filled(found: Any, expected: Any) -> Any:
-    """A search may leave out the vertices that it does not reach, where ours has one mark."""
+    """`found`, in which the vertices that it leaves out get our value for an unreached one."""
+    import pandas as pd
+
     if not all(isinstance(each, np.ndarray) and each.ndim == 1 for each in (found, expected)):
         return found
     if found.shape != expected.shape or (gaps := pd.isna(found)).all():
@@ -72,18 +107,34 @@ def with_gaps_filled(found: Any, expected: Any) -> Any:
 def write(
     path: StrPath, arrays: Mapping[str, np.ndarray], rows: int, kind: str, **provenance: Any
 ) -> None:
-    """A table with a column for each array of so many `rows`.
+    """Write a Parquet table with a column for each array of so many `rows`.
 
     Any other array or number has a column too, and stands whole in its first row.
     """
+    import pyarrow as pa
+
+    from phasefit.tables import Schema
+
     height = rows if any(_has_rows(array, rows) for array in arrays.values()) else 1
     table = pa.table({name: _column(array, rows, height) for name, array in arrays.items()})
-    columns = {field.name: field.type for field in table.schema}
-    Schema(kind, 1, columns).write(path, table, **provenance)
+    types = {field.name: field.type for field in table.schema}
+    Schema(kind, 1, types).write(path, table, **provenance)
 
 
-def summary(arrays: Mapping[str, np.ndarray], rows: int) -> pd.DataFrame:
+def columns(arrays: Mapping[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
+    """The arrays that have a value for each of the data's rows. A matrix gives several columns."""
+    found = {}
+    for name, array in arrays.items():
+        if _has_rows(array, rows):
+            for at, column in enumerate(array.reshape(rows, -1).T):
+                found[f"{name}_{at}" if array.ndim > 1 else name] = column
+    return found
+
+
+def summary(arrays: Mapping[str, np.ndarray], rows: int) -> "pd.DataFrame":
     """A row for each element of those arrays that do not have a row for each of the data's."""
+    import pandas as pd
+
     elements = [
         (name, " ".join(map(str, index)), value)
         for name, array in arrays.items()
@@ -97,7 +148,9 @@ def _has_rows(array: np.ndarray, rows: int) -> bool:
     return array.shape[:1] == (rows,)
 
 
-def _column(array: np.ndarray, rows: int, height: int) -> pa.Array:
+def _column(array: np.ndarray, rows: int, height: int) -> "pa.Array":
+    import pyarrow as pa
+
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     try:

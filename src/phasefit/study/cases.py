@@ -1,15 +1,11 @@
 """An algorithm on one data set with its arguments: running it under any choice, and checking it."""
 
 import functools
-import inspect
 import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from phasefit import device as devices
-from phasefit.errors import InputError
 from phasefit.registry import Algorithm, accepted
 from phasefit.results import OURS
 from phasefit.results.pipeline import AUTOTUNED
@@ -42,7 +38,6 @@ class Case:
     ) -> None:
         self.algorithm, self.data, self.device = algorithm, data, device_of(algorithm, device)
         self.arguments = {**algorithm.description.trial, **arguments}
-        self._refuse_missing()
         self.answer = self.run(AUTOTUNED)
         if algorithm.description.verify:
             self._verify(self.answer, AUTOTUNED)
@@ -51,14 +46,8 @@ class Case:
         self.labels = {"work": work, "label": algorithm.label, **labels}
 
     def run(self, choice: str) -> Any:
-        """The answer under a choice. If the call returns nothing, it is the arrays it was given."""
-        call = self.call(choice)
-        answer = call()
-        if answer is None:
-            arrays = {k: v for k, v in call.keywords.items() if isinstance(v, np.ndarray)}
-            if not arrays:
-                raise InputError(f"{self.algorithm.name} returns nothing. Return its answer.")
-            return arrays if len(arrays) > 1 else arrays.popitem()[1]
+        """Run under a choice, and return the answer."""
+        answer = answers.of(self.algorithm, self.call(choice))
         return answers.by_vertex(answer, self.data.ids) if hasattr(self.data, "ids") else answer
 
     def call(self, choice: str) -> functools.partial:
@@ -93,19 +82,3 @@ class Case:
         except AssertionError as error:
             error.args = (f"{self.algorithm.name} is wrong under {choice}: {error}",)
             raise
-
-    def _refuse_missing(self) -> None:
-        call = self.call(AUTOTUNED)
-        try:
-            inspect.signature(call.func).bind(*call.args, **_without_ours(call, self.algorithm))
-        except TypeError as error:
-            raise InputError(
-                f"{self.algorithm.name}: {error}. Give it under the data set's `options`, "
-                "or make it in the `arguments` of phasefit.describe."
-            ) from None
-
-
-def _without_ours(call: functools.partial, algorithm: Algorithm) -> dict[str, Any]:
-    """A reduction shows the signature of its plain function, which has no `device`."""
-    ours = ("device",) if algorithm.is_reduction else ()
-    return {name: value for name, value in call.keywords.items() if name not in ours}

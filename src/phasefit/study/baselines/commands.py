@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,12 @@ _GAP_PROGRAMS = {
     "pagerank": "pr",
     "connected_components": "cc",
     "betweenness": "bc",
+}
+# What a program prints of its answer when asked with -a, and the same count from our answer.
+_GAP_SUMMARIES: dict[str, tuple[str, Callable[[np.ndarray], int]]] = {
+    "bfs": (r"BFS Tree has (\d+) nodes", lambda hops: np.sum(hops >= 0)),
+    "sssp": (r"SSSP Tree reaches (\d+) nodes", lambda distances: np.sum(distances < np.inf)),
+    "connected_components": (r"There are (\d+) components", lambda ids: len(np.unique(ids))),
 }
 _GAP_RESOLUTION_S = 1e-5
 _DELTAS = [2**power for power in range(15)]
@@ -59,7 +65,7 @@ def users(entry: Entry, forms: Forms, case: Case, threads: int) -> Run:
 
 
 def reported(words: Sequence[str], pattern: str, threads: int) -> list[float]:
-    """Run a program, and return each time that it prints."""
+    """Run a program, and return the number in each match of `pattern` in what it prints."""
     # It gets OpenMP's defaults, under which its threads spin as phasefit's do.
     variables = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
     variables |= {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL")}
@@ -85,7 +91,7 @@ def reported(words: Sequence[str], pattern: str, threads: int) -> list[float]:
 
 
 def gap(binaries: Path, algorithm: str, forms: Forms, case: Case, threads: int) -> Run:
-    """One of GAP's programs. They print no answer, so none is compared."""
+    """One of GAP's programs. They print only a summary of an answer, which is compared."""
     require(algorithm in _GAP_PROGRAMS, "GAP does not have it")
     arguments = forms.by_position(case)
     plain = not (arguments.get("weighted") or arguments.get("personalization"))
@@ -96,7 +102,19 @@ def gap(binaries: Path, algorithm: str, forms: Forms, case: Case, threads: int) 
         require(has_whole_weights(forms.data), "GAP needs whole weights")
         program.tune_delta(source)
     limits = {name: arguments[name] for name in ("max_iter", "tol") if name in arguments}
-    return Run(lambda: program.times(algorithm, source, 1, **limits)[0], lambda: None)
+
+    def time() -> float:
+        return program.times(algorithm, source, 1, **limits)[0]
+
+    if algorithm != case.algorithm.name or algorithm not in _GAP_SUMMARIES:
+        return Run(time, lambda: None)
+    pattern, count = _GAP_SUMMARIES[algorithm]
+    words = [*program.command(algorithm, source, trials=1), "-a"]
+    return Run(
+        time,
+        lambda: reported(words, pattern, threads)[-1],
+        compare=lambda theirs, ours: theirs == count(ours),
+    )
 
 
 class Gap:
@@ -106,21 +124,24 @@ class Gap:
         self._binaries, self._forms, self._threads = binaries, forms, threads
         self.delta = 1
 
-    def times(
-        self, algorithm: str, source: int | None, repeats: int, max_iter: int = 20, tol: float = 0
-    ) -> list[float]:
+    def times(self, algorithm: str, source: int | None, repeats: int, **limits: Any) -> list[float]:
         """The seconds that GAP reports for each trial, after one to warm up."""
+        words = self.command(algorithm, source, repeats + 1, **limits)
+        times = reported(words, r"Trial Time:\s*(\S+)", self._threads)
+        return [max(time_s, _GAP_RESOLUTION_S / 2) for time_s in times[1:]]
+
+    def command(
+        self, algorithm: str, source: int | None, trials: int, max_iter: int = 20, tol: float = 0
+    ) -> list[str]:
         options: dict[str, dict[str, Any]] = {
             "sssp": {"-d": self.delta},
             "pagerank": {"-i": max_iter, "-t": tol},
             "betweenness": {"-i": 1},
         }
         file = self._forms.file("weighted_gap" if algorithm == "sssp" else "gap")
-        flags = options.get(algorithm, {}) | {"-f": file, "-n": repeats + 1, "-r": source}
+        flags = options.get(algorithm, {}) | {"-f": file, "-n": trials, "-r": source}
         words = [str(word) for flag in flags.items() if flag[1] is not None for word in flag]
-        program = str(self._binaries.absolute() / _GAP_PROGRAMS[algorithm])
-        times = reported([program, *words], r"Trial Time:\s*(\S+)", self._threads)
-        return [max(time_s, _GAP_RESOLUTION_S / 2) for time_s in times[1:]]
+        return [str(self._binaries.absolute() / _GAP_PROGRAMS[algorithm]), *words]
 
     def tune_delta(self, source: int | None) -> None:
         """Try powers of two, until one takes twice as long as the best."""

@@ -10,8 +10,8 @@ from matplotlib.ticker import NullLocator
 
 from phasefit.files import Paths
 from phasefit.report import bars, intervals, style
-from phasefit.report.exhibits import timings
-from phasefit.report.exhibits.timings import CASE
+from phasefit.report.figures import timings
+from phasefit.report.figures.timings import CASE
 from phasefit.results import OURS
 from phasefit.results.pipeline import TIMINGS
 
@@ -21,7 +21,7 @@ _MOST_LINES = 6
 _AXES = {
     "strong": ("threads", "threads", "speed_up", "speed-up"),
     "size": ("size", "edges or rows", "time_ms", "time (ms)"),
-    "weak": ("threads", "threads, and size in step", "efficiency", "efficiency"),
+    "weak": ("threads", "threads", "efficiency", "efficiency"),
 }
 _COLUMNS = ["study", *CASE, "threads", "size", "time_ms", "speed_up", "low", "high", "efficiency"]
 _FAINT: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 0.5}
@@ -86,7 +86,8 @@ def _draw(images: Paths, numbers: pd.DataFrame) -> None:
     shown = shown.assign(dataset=shown.dataset.where(shown.study == "strong", shown.series))
     shown, note = timings.marked(shown)
     groups = shown.groupby(["study", "panel"], sort=False)
-    columns = style.columns(len(groups), _PANEL_IN, 4)
+    algorithms = shown.panel.nunique()  # A row for each study is the easiest to read.
+    columns = style.columns(len(groups), _PANEL_IN, algorithms if 3 <= algorithms <= 5 else 4)
     height_in = _PANEL_IN * -(-len(groups) // columns) + 0.5
     is_crowded = groups.row.transform("nunique") > _MOST_LINES
     names = list(shown.row[~is_crowded].unique())
@@ -94,7 +95,7 @@ def _draw(images: Paths, numbers: pd.DataFrame) -> None:
         panels = bars.panels(figure, len(groups), columns)
         for axes, ((study, panel), own) in zip(panels, groups, strict=True):
             _panel(axes, study, own, names)
-            title = f"{style.wrapped(panel, 60 // columns)}\n{study} scaling"
+            title = f"{style.wrapped(panel, 56 // columns)}\n{study} scaling"
             axes.set_title(title, fontsize="medium")
         looks = {bars.shorten(name, 24): style.series(slot) for slot, name in enumerate(names)}
         if is_crowded.any():
@@ -126,6 +127,10 @@ def _panel(axes: Axes, study: str, points: pd.DataFrame, names: list[str]) -> No
     axes.plot(counts, ideal, **_IDEAL)
     if is_crowded and study == "strong" and points.processor.nunique() == 1:
         axes.plot(np.exp(np.log(points[y]).groupby(points.threads).mean()), color="black")
-    axes.set_ylim(0, 1.25 * max(ideal.max(), points[y].max()))
+    top = 1.25 * max(ideal.max(), points[y].max())
+    if study == "strong":  # With both axes logarithmic, the ideal is a straight line.
+        axes.set(yscale="log", ylim=(0.8 * points[y].min(), top))
+    else:
+        axes.set_ylim(0, top)
     axes.set_xticks(counts, list(map(str, counts)))
     axes.xaxis.set_minor_locator(NullLocator())

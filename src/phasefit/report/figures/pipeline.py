@@ -7,8 +7,8 @@ import pandas as pd
 from phasefit.files import Paths
 from phasefit.history import schemas
 from phasefit.report import bars, dots, intervals, style
-from phasefit.report.exhibits import timings
-from phasefit.report.exhibits.timings import ALL, CASE
+from phasefit.report.figures import timings
+from phasefit.report.figures.timings import ALL, CASE
 from phasefit.report.timeline import largest_runs, save_timelines
 from phasefit.results import OURS
 from phasefit.results.pipeline import ABLATIONS, TIMINGS
@@ -59,7 +59,7 @@ def ablation(sources: Paths, images: Paths) -> pd.DataFrame:
         images,
         shown[is_mean],
         "slowdown",
-        "time / the autotuner's",
+        "slowdown",
         ticks=shown[~is_mean],
         tick_label="each data set" * bool(len(means)),
         reference=1,

@@ -1,4 +1,4 @@
-"""The study's figures. An exhibit reads Parquet files, saves its images and returns its numbers."""
+"""The study's figures. Each reads Parquet files, saves its images and returns its numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,13 +9,13 @@ import pandas as pd
 from phasefit import tables, user_code
 from phasefit.files import Paths, StrPath
 from phasefit.report import style, tabular
-from phasefit.report.exhibits import pipeline, placement, reserving, scaling, speed, sweeps, tuner
-from phasefit.report.exhibits import timings as _timings
+from phasefit.report.figures import pipeline, placement, reserving, scaling, speed, sweeps, tuner
+from phasefit.report.figures import timings as _timings
 from phasefit.results.pipeline import TIMINGS
 
-Exhibit = Callable[[Paths, Paths], pd.DataFrame]
+Drawing = Callable[[Paths, Paths], pd.DataFrame]
 
-EXHIBITS: dict[str, Exhibit] = {
+FIGURES: dict[str, Drawing] = {
     "throughput": sweeps.throughput,
     "kmeans_options": sweeps.kernel_options,
     "algorithms": pipeline.algorithms,
@@ -56,12 +56,12 @@ def draw(
     **images: StrPath,
 ) -> None:
     """Save a figure to each of `images`, and its numbers. `function` names a user's own."""
-    exhibit = partial(_users, function) if function else EXHIBITS[name]
+    drawing = partial(_users, function) if function else FIGURES[name]
     with style.using(style.Look(**look or {})):
         if reason := not_run(sources):
             numbers = style.not_run(list(images.values()), reason)
         else:
-            numbers = exhibit(sources, list(images.values()))
+            numbers = drawing(sources, list(images.values()))
     tabular.write_csv(csv, numbers)
     if name in _IN_PRINT and "not run" not in numbers:
         numbers = _IN_PRINT[name](numbers)

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import stats
 
 from phasefit.errors import InputError
-from phasefit.report import exhibits, macros
+from phasefit.report import figures, macros
 from phasefit.results import graphs, measuring, mining, pipeline, reductions
 
 
@@ -18,7 +18,7 @@ def drawn(tmp_path):
             (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
             schema.write(tmp_path / file, pd.DataFrame(columns))
         outputs = {kind: tmp_path / f"{name}.{kind}" for kind in ("png", "pdf", "csv", "tex")}
-        exhibits.draw(name, [tmp_path / file for file in files], **outputs, **settings)
+        figures.draw(name, [tmp_path / file for file in files], **outputs, **settings)
         assert outputs["pdf"].read_bytes().startswith(b"%PDF")
         return pd.read_csv(outputs["csv"])
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from phasefit.files import Paths
 from phasefit.report import bars, dots, style
-from phasefit.report.exhibits import timings
+from phasefit.report.figures import timings
 from phasefit.results.pipeline import SWEEPS
 
 _KEYS = [*timings.CASE, "threads"]
@@ -50,12 +50,13 @@ def _swept(sources: Paths, images: Paths, value: str, unit: str) -> pd.DataFrame
     size = {"width_in": style.width_of(columns), "height_in": bars.height_in(*tiers) + 0.2}
     with style.figure(*images, **size) as figure:
         panels = bars.panels(figure, len(groups), columns, height_ratios=tiers)
-        for axes, group in zip(panels, groups, strict=True):
+        for at, (axes, group) in enumerate(zip(panels, groups, strict=True)):
             ranked = group.sort_values(value, ascending=False, kind="stable")
             bars.draw(axes, ranked, "label", value, marked=ranked.is_default)
             title = (bars.shorten(name, 30) for name in (group.panel.iloc[0], group.row.iloc[0]))
             axes.set_title("\n".join(title), loc="right", fontsize="medium")
             axes.set_xlabel(unit, loc="right")
+            axes.set_ylim(tiers[at // columns] - 0.5, -0.5)  # All bars are equally thick.
             axes.margins(x=0.3)
             axes.tick_params(labelsize="small")
         style.note(figure, note)

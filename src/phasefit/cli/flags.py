@@ -1,8 +1,10 @@
-"""The options with which commands read a file."""
+"""Flags that several commands share: how to read a file, and an algorithm's own arguments."""
 
 from typing import Annotated, Any
 
 import typer
+
+from phasefit.errors import InputError
 
 
 def _option(*flags: str, help: str, **settings: Any) -> Any:
@@ -38,6 +40,30 @@ Totals = Annotated[
     bool | None,
     _option("--totals/--no-totals", help="Whether a table's last row is totals, to be left out."),
 ]
+Further = Annotated[
+    list[str] | None,
+    typer.Option("--option", help="Any other argument, as NAME=VALUE. May be repeated."),
+]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Those of the options that the user has set."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def assignments(texts: list[str] | None) -> dict[str, Any]:
+    """The arguments in words such as `cutoff=0.1`, with values typed as in a config."""
+    if not texts:
+        return {}
+    from phasefit.study.config_files import scalar
+
+    found = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--option takes NAME=VALUE, not {text!r}")
+        found[name] = scalar(value)
+    return found
 
 
 def split_columns(columns: str | None) -> list[str] | None:
