@@ -69,7 +69,8 @@ def chart(
         panels = bars.panels(figure, len(groups), columns, sharey=True)
         for axes, (panel, own) in zip(panels, groups, strict=True):
             behind = ticks[ticks.panel == panel]
-            axes.plot(behind[value], behind.row.map(rows.index) + 0.13 * labelled, **_TICK)
+            places = [rows.index(row) + 0.13 * labelled for row in behind.row]
+            axes.plot(behind[value], places, **_TICK)
             _draw(axes, own, value, rows, labelled)
             if reference:
                 axes.axvline(reference, color=style.GREY, linestyle="--", linewidth=0.6)

@@ -27,7 +27,7 @@ _GAP_PROGRAMS = {
     "betweenness": "bc",
 }
 # What a program prints of its answer when asked with -a, and the same count from our answer.
-_GAP_SUMMARIES: dict[str, tuple[str, Callable[[np.ndarray], int]]] = {
+_GAP_SUMMARIES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
     "bfs": (r"BFS Tree has (\d+) nodes", lambda hops: np.sum(hops >= 0)),
     "sssp": (r"SSSP Tree reaches (\d+) nodes", lambda distances: np.sum(distances < np.inf)),
     "connected_components": (r"There are (\d+) components", lambda ids: len(np.unique(ids))),
