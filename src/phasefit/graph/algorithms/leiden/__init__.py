@@ -66,7 +66,9 @@ def passes(graph: Graph, resolution: float, seed: int | None) -> Iterator[np.nda
     total = level.strengths[:, 0].sum() * (1 if graph.directed else 2)
     gain, gained = math.inf, 0.0
     while gain > _LEAST_GAIN * gained:
-        community, gain = _one_pass(level, community.copy(), resolution / (total or 1), random)
+        community, gain = _one_pass(
+            level, community.copy(), float(resolution / (total or 1)), random
+        )
         gained += gain
         yield community
 
@@ -93,9 +95,10 @@ def _first_level(graph: Graph) -> Level:
     if both.weights is not None:
         unit = float(both.weights.max(initial=0)) or 1.0
         weights = np.divide(both.weights, unit, dtype=np.float64)
-    strengths = steps.strengths(own.offsets, own.neighbors, own.weights, unit, graph.directed)
-    offsets, stride = both.offsets.astype(np.uint64), np.uint64(both.weights is not None)
-    neighbors = both.neighbors.astype(np.uint32)
+    strengths = np.zeros((graph.num_vertices, 2))
+    steps.add_strengths(own.offsets, own.neighbors, own.weights, unit, graph.directed, strengths)
+    offsets, stride = both.offsets, int(both.weights is not None)
+    neighbors = both.neighbors.view(np.uint32)
     return Level(offsets[:-1], offsets[1:], neighbors, weights, stride, strengths)
 
 
@@ -149,8 +152,8 @@ def _contracted(
 ) -> Level:
     """The graph of the parts. Its arrays have room for every edge, most of it never touched."""
     count, room = len(bounds) - 1, edges[-1]
-    starts, ends = np.empty((2, count), np.uint64)
-    rows = np.empty(room, np.uint32), np.empty(room), np.uint64(1)
+    starts, ends = np.empty((2, count), np.int64)
+    rows = np.empty(room, np.uint32), np.empty(room), 1
     coarse = Level(starts, ends, *rows, np.empty((count, 2)))
 
     def contract(first: int, last: int) -> None:

@@ -5,14 +5,13 @@ Putting a lone vertex v into a community c changes the modularity in proportion 
     link(v, c) - scale * (out(v) * in(c) + in(v) * out(c)),
 
 where `link` is the weight of the edges between them, and `out` and `in` are their strengths.
-Indices are unsigned throughout, which spares numba's check for negative ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from phasefit.device.lazy import jit
+from phasefit.translate.llvm.kernel import kernel
 
 _ROUNDING = 1e-12  # A move must gain more than this share of the vertex's strength.
 
@@ -20,15 +19,15 @@ _ROUNDING = 1e-12  # A move must gain more than this share of the vertex's stren
 class Level(NamedTuple):
     """A symmetric graph. Vertex v's edges are `starts[v]` to `ends[v]`; rows may have gaps."""
 
-    starts: np.ndarray  # uint64
-    ends: np.ndarray  # uint64
+    starts: np.ndarray  # int64
+    ends: np.ndarray  # int64
     neighbors: np.ndarray  # uint32
     weights: np.ndarray  # float64. Edge e weighs `weights[e * stride]`.
-    stride: np.uint64  # 0 where all edges weigh the same.
+    stride: int  # 0 where all edges weigh the same.
     strengths: np.ndarray  # For each vertex, the weight that leaves it and that enters it.
 
 
-@jit(nogil=True)
+@kernel
 def move(level: Level, order: np.ndarray, community: np.ndarray, scale: float) -> float:
     """Move vertices to their best communities, until none gains. Return the gain in all.
 
@@ -45,23 +44,23 @@ def move(level: Level, order: np.ndarray, community: np.ndarray, scale: float) -
     unused, unused_count = np.empty(count, np.uint32), 0
     for group in range(count):
         unused[unused_count] = group
-        unused_count += sizes[group] == 0
+        unused_count += int(sizes[group] == 0)
     link, linked = np.zeros(count), np.empty(count + 1, np.uint32)
     queue, queued = np.empty(count + 1, np.uint32), np.ones(count, np.bool_)
     for index in range(count):
         queue[index] = order[index]
     head, tail, gained = 0, count, 0.0
     while head != tail:
-        vertex = queue[np.uint64(head)]
+        vertex = queue[head]
         head = head + 1 if head < count else 0
-        own, found, staying = community[vertex], np.uint64(0), 0.0
+        own, found, staying = community[vertex], 0, 0.0
         for edge in range(starts[vertex], ends[vertex]):
             group, weight = community[neighbors[edge]], weights[edge * stride]
             if group == own:
                 staying += weight if neighbors[edge] != vertex else 0.0
             else:
                 linked[found] = group
-                found += np.uint64(link[group] == 0)
+                found += int(link[group] == 0)
                 link[group] += weight
         out, into = strengths[vertex, 0], strengths[vertex, 1]
         staying -= scale * (out * (totals[own, 1] - into) + into * (totals[own, 0] - out))
@@ -78,24 +77,23 @@ def move(level: Level, order: np.ndarray, community: np.ndarray, scale: float) -
         if best != own:
             gained += most - staying
             community[vertex] = best
-            for group, sign in ((own, -1), (best, 1)):
-                totals[group, 0] += sign * out
-                totals[group, 1] += sign * into
-                sizes[group] += sign
+            totals[own, 0], totals[own, 1] = totals[own, 0] - out, totals[own, 1] - into
+            totals[best, 0], totals[best, 1] = totals[best, 0] + out, totals[best, 1] + into
+            sizes[own], sizes[best] = sizes[own] - 1, sizes[best] + 1
             unused[unused_count] = own
-            unused_count += sizes[own] == 0
+            unused_count += int(sizes[own] == 0)
             for edge in range(starts[vertex], ends[vertex]):
                 neighbor = neighbors[edge]
                 joins = (community[neighbor] != best) & (not queued[neighbor])
-                queue[np.uint64(tail)] = neighbor
+                queue[tail] = neighbor
                 queued[neighbor] |= joins
-                tail += joins
+                tail += int(joins)
                 tail = tail if tail <= count else 0
         queued[vertex] = False
     return gained
 
 
-@jit(nogil=True)
+@kernel
 def refine(
     level: Level,
     members: np.ndarray,
@@ -114,9 +112,9 @@ def refine(
     count = len(community)
     totals = np.empty((count, 3))  # A part's strengths, and its edges to the rest of the community.
     alone, link, linked = np.ones(count, np.bool_), np.zeros(count), np.empty(count + 1, np.uint32)
-    inner = np.empty(count + 1, np.uint64)
+    inner = np.empty(count + 1, np.int64)
     for index in range(len(bounds) - 1):
-        first, last = np.uint64(bounds[index]), np.uint64(bounds[index + 1])
+        first, last = bounds[index], bounds[index + 1]
         leaving = entering = 0.0
         for position in range(first, last):
             vertex = members[position]
@@ -127,16 +125,14 @@ def refine(
             vertex = members[position]
             if not alone[vertex]:
                 continue
-            own, inside, found, cut = community[vertex], np.uint64(0), np.uint64(0), 0.0
+            own, inside, found, cut = community[vertex], 0, 0, 0.0
             for edge in range(starts[vertex], ends[vertex]):
                 inner[inside] = edge
-                inside += np.uint64(
-                    (community[neighbors[edge]] == own) & (neighbors[edge] != vertex)
-                )
+                inside += int((community[neighbors[edge]] == own) & (neighbors[edge] != vertex))
             for at in range(inside):
                 group, weight = part[neighbors[inner[at]]], weights[inner[at] * stride]
                 linked[found] = group
-                found += np.uint64(link[group] == 0)
+                found += int(link[group] == 0)
                 link[group] += weight
                 cut += weight
             out, into = strengths[vertex, 0], strengths[vertex, 1]
@@ -164,7 +160,7 @@ def refine(
             totals[best, 2] = cut - 2 * between
 
 
-@jit(nogil=True)
+@kernel
 def contract(
     level: Level,
     members: np.ndarray,
@@ -182,17 +178,17 @@ def contract(
     starts, ends, neighbors, weights, stride, strengths = level
     new_starts, new_ends, heads, new_weights, _, new_strengths = coarse
     link, listed = np.zeros(len(new_starts)), np.full(len(new_starts), -1, np.int32)
-    end = np.uint64(slot)
+    end = slot
     for group in range(first, last):
         start, out, into = end, 0.0, 0.0
         listed[group] = group
-        for position in range(np.uint64(bounds[group]), np.uint64(bounds[group + 1])):
+        for position in range(bounds[group], bounds[group + 1]):
             vertex = members[position]
             out, into = out + strengths[vertex, 0], into + strengths[vertex, 1]
             for edge in range(starts[vertex], ends[vertex]):
                 other = part[neighbors[edge]]
                 heads[end] = other
-                end += np.uint64(listed[other] != group)
+                end += int(listed[other] != group)
                 listed[other] = group
                 link[other] += weights[edge * stride]
         link[group] = 0
@@ -202,63 +198,65 @@ def contract(
         new_strengths[group, 0], new_strengths[group, 1] = out, into
 
 
-@jit(nogil=True)
 def gather(level: Level, order: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, ...]:
     """Renumber the labels from 0 as they come in `order`, and sort `order` by them, stably.
 
     Return the sorted vertices, and the vertices and the edges that come before each label's.
     """
-    count = len(order)
-    number, labels = np.full(count, -1, np.int32), 0
-    bounds, edges = np.zeros(count + 2, np.int64), np.zeros(count + 1, np.int64)
+    members = np.empty(len(order), np.uint32)
+    bounds, edges = np.zeros((2, len(order) + 2), np.int64)
+    labels = _counting_sort(level.starts, level.ends, order, label, (members, bounds, edges))
+    return members, bounds[: labels + 1], edges[: labels + 1]
+
+
+@kernel
+def _counting_sort(
+    starts: np.ndarray, ends: np.ndarray, order: np.ndarray, label: np.ndarray, results: tuple
+) -> int:
+    members, bounds, edges = results
+    number, labels = np.full(len(order), -1, np.int32), 0
     for vertex in order:
         if number[label[vertex]] < 0:
             number[label[vertex]] = labels
             labels += 1
         label[vertex] = number[label[vertex]]
         bounds[label[vertex] + 2] += 1
-        edges[label[vertex] + 1] += np.int64(level.ends[vertex] - level.starts[vertex])
+        edges[label[vertex] + 1] += ends[vertex] - starts[vertex]
     for group in range(labels):
         bounds[group + 2] += bounds[group + 1]
         edges[group + 1] += edges[group]
-    members = np.empty(count, np.uint32)
     for vertex in order:
-        members[np.uint64(bounds[label[vertex] + 1])] = vertex
+        members[bounds[label[vertex] + 1]] = vertex
         bounds[label[vertex] + 1] += 1
-    return members, bounds[: labels + 1], edges[: labels + 1]
+    return labels
 
 
-@jit(nogil=True)
-def strengths(
+@kernel
+def add_strengths(
     offsets: np.ndarray,
     neighbors: np.ndarray,
     weights: np.ndarray | None,
     unit: float,
     directed: bool,
-) -> np.ndarray:
-    """The weight that leaves and enters each vertex. An undirected self-loop counts twice."""
-    sums = np.zeros((len(offsets) - 1, 2))
+    sums: np.ndarray,
+) -> None:
+    """Add up the weight that leaves and enters each vertex. An undirected loop counts twice."""
     for vertex in range(len(sums)):
         leaving = 0.0
-        for edge in range(np.uint64(offsets[vertex]), np.uint64(offsets[vertex + 1])):
-            weight = 1 / unit if weights is None else weights[edge] / unit
+        for edge in range(offsets[vertex], offsets[vertex + 1]):
+            weight = 1 / unit if weights is None else float(weights[edge]) / unit
             leaving += weight
             if directed:
-                sums[np.uint32(neighbors[edge]), 1] += weight
+                sums[neighbors[edge], 1] += weight
             elif neighbors[edge] == vertex:
                 leaving += weight
         sums[vertex, 0] = leaving
         if not directed:
             sums[vertex, 1] = leaving
-    return sums
 
 
-@jit(nogil=True)
 def least_members(community: np.ndarray) -> np.ndarray:
     """For each vertex, the first one in its community."""
-    first, least = np.full(len(community), -1, np.int32), np.empty(len(community), np.int32)
-    for vertex in range(len(community)):
-        if first[community[vertex]] < 0:
-            first[community[vertex]] = vertex
-        least[vertex] = first[community[vertex]]
-    return least
+    first = np.full(len(community), len(community), np.int32)
+    np.minimum.at(first, community, np.arange(len(community), dtype=np.int32))
+    return first.take(community)
