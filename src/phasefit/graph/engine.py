@@ -121,7 +121,6 @@ def prepare(program: "Program", graph: Graph, device: str = "auto") -> None:
     """Build now what the program's runs on this graph would in time find worth building."""
     preparation.expect_many_runs(checked(graph))
     device = devices.resolve(device)
-    backend(device)  # Once the CPU runtime is loaded, small graphs use it too.
     threads, (methods, traits) = (
         thread_count() if device == "cpu" else 0,
         program.usual_variant(),

@@ -9,6 +9,7 @@ advance. The prices are rough, and measured on the benchmark's graphs.
 import math
 
 from phasefit.graph import layouts
+from phasefit.graph.serial import handover
 from phasefit.graph.storage import Graph
 
 _LAYOUT_S_PER_EDGE, _LAYOUT_SAVES = 50e-9, 0.3  # Of a run's time.
@@ -23,6 +24,7 @@ def note_run(graph: Graph, seconds: float) -> None:
 
 def expect_many_runs(graph: Graph) -> None:
     note_run(graph, math.inf)
+    handover.make_due()
 
 
 def repays_layout(graph: Graph, name: str, searches: int) -> bool:

@@ -9,6 +9,7 @@ second call, or if that means compiling, once two of its calls were long enough 
 """
 
 import functools
+import math
 import sys
 import time
 import weakref
@@ -57,6 +58,12 @@ def timing(code: Translation) -> Iterator[Callable[[], None]]:
         seconds = time.perf_counter() - began
         _spent_s += seconds
         _long_calls[code] = _long_calls.get(code, 0) + (seconds > _LONG_CALL_S)
+
+
+def make_due() -> None:
+    """Send all further calls to the runtime, for a caller who has said that many will come."""
+    global _spent_s
+    _spent_s = math.inf
 
 
 @functools.cache

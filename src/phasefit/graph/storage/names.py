@@ -1,5 +1,6 @@
 """Vertex ids that are strings. Arrow hashes and sorts them, and a graph holds them as `str`."""
 
+import sys
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _LEAST_BATCH = 1 << 19  # Edges whose names are numbered together.
+# Arrow's `array` and `to_numpy` import pandas, which takes as long as listing so many names.
+_MOST_WITHOUT_PANDAS = 200_000
 
 
 class Numbering:
@@ -20,7 +23,7 @@ class Numbering:
     def __init__(self) -> None:
         import pyarrow as pa
 
-        self.known = pa.array([], pa.large_string())
+        self.known = pa.nulls(0, pa.large_string())
         self.waiting = 0  # Edges that were added and are not numbered yet.
         self._sources: list[pa.Array] = []
         self._targets: list[pa.Array] = []
@@ -39,7 +42,7 @@ class Numbering:
 
         names = pa.chunked_array([self.known, *self._sources, *self._targets])
         encoded = names.dictionary_encode().combine_chunks()
-        ends = encoded.indices.to_numpy()[len(self.known) :].reshape(2, self.waiting)
+        ends = np.from_dlpack(encoded.indices)[len(self.known) :].reshape(2, self.waiting)
         self.known, self.waiting, self._sources, self._targets = encoded.dictionary, 0, [], []
         return ends[0], ends[1]
 
@@ -55,8 +58,9 @@ class Numbering:
         if listed is not None:
             ids = pa.chunked_array(_chunks(listed) if len(listed) else [], ids.type).unique()
         ids = ids.sort()  # The order of UTF-8 bytes is that of code points, as in Python.
-        ranks = pc.index_in(self.known, ids).fill_null(-1).to_numpy()
-        return ids.to_numpy(zero_copy_only=False), ranks
+        positions = pc.index_in(self.known, ids)
+        ranks = np.from_dlpack(positions.fill_null(-1) if positions.null_count else positions)
+        return _as_strings(ids), ranks
 
 
 def encode(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +79,13 @@ def decode(text: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     buffers = pa.py_buffer(offsets), pa.py_buffer(text)
     names = pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
     names.validate(full=True)
-    return names.to_numpy(zero_copy_only=False)
+    return _as_strings(names)
+
+
+def _as_strings(names: "pa.Array") -> np.ndarray:
+    if "pandas" in sys.modules or len(names) > _MOST_WITHOUT_PANDAS:
+        return names.to_numpy(zero_copy_only=False)
+    return np.array(names.to_pylist(), object)
 
 
 def _chunks(names: "pa.Array | pa.ChunkedArray") -> "list[pa.Array]":
