@@ -28,8 +28,9 @@ def sum_over(
     """The sum of `search(some)` over parts of the sources. It should use one thread."""
     team, total = threads.count(), np.zeros(graph.num_vertices)
     size = team * (_WORK_PER_CALL // (graph.num_vertices + graph.num_edges + 1) + 1)
-    for start in range(0, len(sources), size):
-        batch = sources[start : start + size]
-        total += sum(threads.in_parallel(search, [batch[first::team] for first in range(team)]))
-        progress.report(start + len(batch), "sources", len(sources))
+    with progress.if_slow("searches"):
+        for start in range(0, len(sources), size):
+            batch = sources[start : start + size]
+            total += sum(threads.in_parallel(search, [batch[first::team] for first in range(team)]))
+            progress.report(start + len(batch), "sources", len(sources))
     return total

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from phasefit import progress
 from phasefit.datasets.delimited.layout import TextOptions
 from phasefit.datasets.reading import Reading, shown
 from phasefit.datasets.source import Source, located
@@ -107,7 +108,7 @@ def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
     request = Request(text, **{name: x for name, x in given.items() if name not in _TEXT})
     if request.format not in (None, *_FORMATS):
         raise InputError(f"format must be one of {', '.join(_FORMATS)}, not {request.format!r}")
-    with located(Path(path), _is_graph) as source:
+    with progress.if_slow("read"), located(Path(path), _is_graph) as source:
         name = request.format or _format(source)
         reader, takes = _FORMATS[name]
         if unused := given.keys() - {"directed", "parallel", "format", *takes}:

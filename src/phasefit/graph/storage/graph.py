@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phasefit import progress
 from phasefit.errors import InputError
 from phasefit.files import StrPath
 from phasefit.graph.storage import columns, names, prepared
@@ -69,8 +70,9 @@ class Graph:
             listed = np.arange(num_vertices)
         elif isinstance(listed, np.ndarray):
             listed = np.unique(listed.astype(np.int64))
-        edges.append(tails, heads, reals)
-        return cls(*edges.into_rows(listed, directed), directed)
+        with progress.if_slow("build"):
+            edges.append(tails, heads, reals)
+            return cls(*edges.into_rows(listed, directed), directed)
 
     @classmethod
     def from_frame(

@@ -15,7 +15,7 @@ from numbers import Real
 import numpy as np
 
 from phasefit import device as devices
-from phasefit import memory
+from phasefit import memory, progress
 from phasefit.errors import InputError
 from phasefit.graph import engine
 from phasefit.graph.algorithms import labels
@@ -48,7 +48,8 @@ def communities(
     smaller communities, and a `seed` fixes them. `device` and `schedule` do not change how it runs.
     """
     devices.resolve(device)
-    *_, community = passes(graph, resolution, seed)
+    with progress.if_slow("communities"):
+        *_, community = passes(graph, resolution, seed)
     return labels.as_ids(graph, steps.least_members(community), device, keep_on_device)
 
 
