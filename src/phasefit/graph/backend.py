@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
+from phasefit.errors import InputError
 from phasefit.graph.layouts import Layout
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.flattening import extent_name
@@ -16,6 +17,7 @@ from phasefit.graph.operators.translation import Translation
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.patterns import PER_ITERATION
 from phasefit.graph.schedule.policy import Policy
+from phasefit.graph.storage import Graph
 
 if TYPE_CHECKING:
     from phasefit.graph.programs import Program
@@ -34,23 +36,55 @@ LEVELS_OVERFLOW = -1  # A failure beside the program's own checks, which count f
 TABLE_OVERFLOW = 2**31 - 1  # Another, which only a GPU meets.
 
 
+def shape_of(kind: nodes.Storage, vertices: int, edges: int) -> tuple[int, ...]:
+    """The shape of an array that a program makes, on a graph of this size."""
+    if kind.scope == "edge":
+        return (edges, kind.width) if kind.width > 1 else (edges,)
+    return (vertices, kind.width) if len(kind.shape) > 1 else (vertices,)
+
+
+def check_length(parameter: str, array: np.ndarray, kind: nodes.Storage, graph: Graph) -> None:
+    """Raise InputError unless an argument that is aligned with the graph has the right length."""
+    wanted = {"vertex": len(graph.ids), "edge": len(graph.outgoing.neighbors)}.get(kind.scope)
+    if wanted not in (None, len(array)):
+        raise InputError(
+            f"{parameter} has {len(array):,} entries, and must have one for each "
+            f"{'vertex' if kind.scope == 'vertex' else 'stored edge'}: {wanted:,}"
+        )
+
+
+def failure_of(code: Translation, number: int) -> Exception:
+    """The error for the failure with which a run of this program has ended."""
+    if number == TABLE_OVERFLOW:
+        return ValueError(f"{code.name} set more than g.degree(v) + 1 entries of a table")
+    if number == LEVELS_OVERFLOW:
+        return ValueError(
+            f"{code.name} pushed a vertex on its levels twice. `visited=` pushes the "
+            "frontier by itself, and g.levels() in the loop empties the stack for each search."
+        )
+    check = code.checks[number - 1]
+    return check.error(f"{check.where.file}, line {check.where.line}: {check.message}")
+
+
 @dataclass(slots=True)
-class Call:
-    """A program, and what it is to run on."""
+class Job:
+    """One run of a program: what it runs on, and its schedule."""
 
     code: Translation
     layout: Layout
     # By the names that `code` has for them, and as the layout numbers the vertices.
     numbers: Mapping[str, float]
     inputs: Mapping[str, np.ndarray]
+    policy: Policy
+    choices: dict[str, str]  # Those that hold for the whole run: method, layout and numbers.
+    features: np.ndarray  # The graph's, in a vector that the run may write to.
+    window: float = np.inf  # The priority window's first width.
 
     def shape(self, array: str) -> tuple[int, ...]:
         if array in self.inputs:
             return self.inputs[array].shape
-        kind = self.code.arrays[array]
-        if kind.scope == "edge":
-            return (self.layout.num_edges, *(kind.width,) * (kind.width > 1))
-        return (self.layout.rows.num_vertices, *(kind.width,) * (len(kind.shape) - 1))
+        rows = self.layout.rows
+        return shape_of(self.code.arrays[array], len(rows.ids), len(rows.outgoing.neighbors))
 
     def frame(self) -> np.ndarray:
         """The driver's variables at its start. The back end adds the arrays' addresses."""
@@ -87,26 +121,7 @@ class Call:
         return tuple(values) if code.returns_tuple else values[0]
 
     def failure(self, number: int) -> Exception:
-        if number == TABLE_OVERFLOW:
-            return ValueError(f"{self.code.name} set more than g.degree(v) + 1 entries of a table")
-        if number == LEVELS_OVERFLOW:
-            return ValueError(
-                f"{self.code.name} pushed a vertex on its levels twice. `visited=` pushes the "
-                "frontier by itself, and g.levels() in the loop empties the stack for each search."
-            )
-        check = self.code.checks[number - 1]
-        return check.error(f"{check.where.file}, line {check.where.line}: {check.message}")
-
-
-@dataclass(slots=True)
-class Job(Call):
-    """A call with its schedule."""
-
-    policy: Policy
-    choices: dict[str, str]  # Those that hold for the whole run: method, layout and numbers.
-    features: np.ndarray  # The graph's, in a vector that the run may write to.
-    window: float = np.inf  # The priority window's first width.
-    tuned: bool = True  # If not, the graph has not been measured, and `features` is all zero.
+        return failure_of(self.code, number)
 
 
 class Run(Protocol):

@@ -2,8 +2,8 @@
 
 Usually the graph is measured, and the autotuner's trees choose a method, a layout and each
 iteration's schedule from those features. That takes about 0.1 ms plus a pass over the vertices,
-which is more than a small graph's whole run. So such a call is *untuned*: it runs on one thread,
-pushes along the edges as they are stored, and its plan is the same for every graph.
+which is more than a small graph's whole run. So such a call is *untuned*: it goes to the serial
+back end, which needs no schedule.
 """
 
 import functools
@@ -21,14 +21,13 @@ from phasefit import progress
 from phasefit.device import lazy
 from phasefit.errors import InputError
 from phasefit.graph import layouts, preparation, tracing
-from phasefit.graph.backend import Call, Job, backend
+from phasefit.graph.backend import Job, backend, check_length
 from phasefit.graph.operators.translation import VERTEX, Translation
 from phasefit.graph.schedule import features, models
 from phasefit.graph.schedule.policy import Policy, Split, Tree, by_profile
 from phasefit.graph.schedule.rules import rules_of_thumb
 from phasefit.graph.schedule.traits import PROFILES, Traits
 from phasefit.graph.serial import handover
-from phasefit.graph.serial.run import compiled as compiled_serially
 from phasefit.graph.storage import Graph
 from phasefit.threads import count as thread_count
 
@@ -68,21 +67,16 @@ def call(
     """Run a program and return its answer. With `keep_on_device`, a GPU's arrays stay there."""
     device = devices.resolve(device)
     variant, arguments = program.bind(checked(graph), args, named)
-    size = len(graph.ids) + len(graph.outgoing.neighbors)
-    is_small = len(graph.outgoing.neighbors) < lazy.SMALL_GRAPH_EDGES
-    if (
-        size <= _MOST_UNTUNED
-        and is_small
-        and may_skip_tuning(device, schedule)
-        and size * _searches(variant, arguments) <= _MOST_UNTUNED
-    ):
-        return _run_untuned(program, graph, variant, arguments)
+    edges = len(graph.outgoing.neighbors)
+    is_small = edges < lazy.SMALL_GRAPH_EDGES and device == "cpu" and not tracing.is_on()
+    if is_small and schedule is None:
+        searches = _searches(variant, arguments) if variant.searched else 1
+        if (len(graph.ids) + edges) * searches <= _MOST_UNTUNED:
+            return variant.serial(graph, arguments)
     with progress.if_slow(program.name):
-        if is_small and _may_start_serially(device, schedule, code := _untuned_method(variant)):
-            untuned = _untuned_call(program, graph, code, arguments)
-            run = compiled_serially(untuned)
+        if is_small and _may_start_serially(schedule, code := variant.serial.code):
             with suppress(handover.OutOfTimeError), handover.timing(code) as check:
-                return run(untuned, check)
+                return variant.serial(graph, arguments, check)
         job = _tuned_job(program, graph, variant, arguments, device, schedule)
         running = backend(device).start(job)
         began = time.perf_counter()
@@ -100,7 +94,13 @@ def may_skip_tuning(device: str, schedule: Schedule) -> bool:
 
 def call_untuned(program: "Program", graph: Graph, *args: Any) -> Any:
     """Run a program on one CPU thread, for a call that will visit little of a graph of any size."""
-    return _run_untuned(program, graph, *program.bind(graph, args, {}))
+    variant, arguments = program.bind(graph, args, {})
+    if not (graph.directed and variant.serial.is_compiled):  # Or the time may be the compiler's.
+        return variant.serial(graph, arguments)
+    began = time.perf_counter()
+    answer = variant.serial(graph, arguments)
+    preparation.note_run(graph, time.perf_counter() - began)
+    return answer
 
 
 def plan(
@@ -121,10 +121,8 @@ def prepare(program: "Program", graph: Graph, device: str = "auto") -> None:
     """Build now what the program's runs on this graph would in time find worth building."""
     preparation.expect_many_runs(checked(graph))
     device = devices.resolve(device)
-    threads, (methods, traits) = (
-        thread_count() if device == "cpu" else 0,
-        program.usual_variant(),
-    )
+    threads, variant = thread_count() if device == "cpu" else 0, program.usual_variant()
+    methods, traits = variant.methods, variant.traits
     policy = _policy(traits, device, threads, None, ())
     choices = policy.for_run(features.of_graph(graph, threads))
     code = methods[choices.get("method", "")]
@@ -142,29 +140,9 @@ def checked(graph: object) -> Graph:
     return graph
 
 
-def _run_untuned(
-    program: "Program", graph: Graph, variant: "Variant", arguments: Mapping[str, Any]
-) -> Any:
-    untuned = _untuned_call(program, graph, _untuned_method(variant), arguments)
-    with progress.if_slow(program.name):
-        return compiled_serially(untuned)(untuned, progress.pulse)
-
-
-def _untuned_method(variant: "Variant") -> Translation:
-    methods = variant.methods
-    return methods[_method_without_incoming(methods) or next(iter(methods))]
-
-
-def _untuned_call(
-    program: "Program", graph: Graph, code: Translation, arguments: Mapping[str, Any]
-) -> Call:
-    layout = layouts.layout(graph, "symmetric" if code.undirected else "plain")
-    return Call(code, layout, *_placed(program, code, layout, arguments))
-
-
-def _may_start_serially(device: str, schedule: Schedule, code: Translation) -> bool:
+def _may_start_serially(schedule: Schedule, code: Translation) -> bool:
     """Whether a call on a small graph should spare its caller the wait for the CPU runtime."""
-    if device != "cpu" or tracing.is_on() or not isinstance(schedule, str | None):
+    if not isinstance(schedule, str | None):
         return False
     fixed = set() if schedule is None else set(schedule.split(","))
     return fixed <= _SERIAL_CHOICES and not handover.is_due(code, "fusion=serial" in fixed)
@@ -178,10 +156,10 @@ def _tuned_job(
     device: str,
     schedule: Schedule,
 ) -> Job:
-    methods, traits = variant
+    methods, traits = variant.methods, variant.traits
     threads, searches = thread_count() if device == "cpu" else 0, _searches(variant, arguments)
     frugal = device == "cpu" and not preparation.repays_incoming(graph, searches)
-    first = _without_incoming(methods) if frugal else ()
+    first = _without_incoming(variant) if frugal else ()
     policy = _policy(traits, device, threads, schedule, first)
     vector = features.of_graph(graph, threads)
     last = graph.cache.get(("choices", program.name))
@@ -218,23 +196,12 @@ def _completing(traits: Traits, device: str, fixed: str, trees: tuple[Tree, ...]
 
 def _searches(variant: "Variant", arguments: Mapping[str, Any]) -> int:
     """How many sources the driver loops over."""
-    code = next(iter(variant.methods.values()))
-    if not code.looped_over:
-        return 0
-    lists = [parameter for parameter, name in code.parameters.items() if name in code.looped_over]
-    return sum(len(arguments[parameter]) for parameter in lists)
+    return sum(len(arguments[parameter]) for parameter in variant.searched)
 
 
-def _method_without_incoming(methods: Mapping[str, Translation]) -> str | None:
-    for method, code in methods.items():
-        if not code.needs_incoming:
-            return method
-    return None
-
-
-def _without_incoming(methods: Mapping[str, Translation]) -> tuple[Tree, ...]:
+def _without_incoming(variant: "Variant") -> tuple[Tree, ...]:
     """Trees under which a program reads only outgoing edges, or none if it cannot."""
-    method = _method_without_incoming(methods)
+    method = variant.method_without_incoming
     if method is None:
         return ()
     return (_ALONG_OUTGOING, f"method={method}") if method else (_ALONG_OUTGOING,)
@@ -267,24 +234,16 @@ def _placed(
             numbers[name] = int(rank[value]) if renumbered else value  # type: ignore[index]
             continue
         scope = code.arrays[name].scope
-        wanted = {"vertex": layout.rows.num_vertices, "edge": layout.num_edges}.get(scope)
-        if wanted not in (None, len(value)):
-            raise InputError(
-                f"{parameter} has {len(value):,} entries, and must have one for each "
-                f"{'vertex' if scope == 'vertex' else 'stored edge'}: {wanted:,}"
-            )
+        check_length(parameter, value, code.arrays[name], layout.rows)
         if rank is not None and scope in ("vertex", "vertices"):
             value = value[layout.order] if scope == "vertex" else rank[value]
         inputs[name] = value
     return numbers, inputs
 
 
-def _first_window(graph: Graph, vector: np.ndarray | None) -> float:
-    """The first width of the priority window. Without features, the degree is a sample's."""
-    key = "window", vector is None
-    if key not in graph.cache:
-        weight, degree = features.typical_edge(graph)
-        if vector is not None:
-            degree = vector.item(_DEGREE_MEAN) * vector.item(_DEGREE_SKEW)
-        graph.cache[key] = weight * _EDGES_PER_WINDOW / min(max(degree, 1.0), _HUB_DEGREE)
-    return graph.cache[key]
+def _first_window(graph: Graph, vector: np.ndarray) -> float:
+    """The first width of the priority window."""
+    if "window" not in graph.cache:
+        degree = min(max(vector.item(_DEGREE_MEAN) * vector.item(_DEGREE_SKEW), 1.0), _HUB_DEGREE)
+        graph.cache["window"] = features.typical_weight(graph) * _EDGES_PER_WINDOW / degree
+    return graph.cache["window"]

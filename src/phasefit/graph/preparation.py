@@ -22,6 +22,10 @@ def note_run(graph: Graph, seconds: float) -> None:
     graph.cache[_SPENT] = graph.cache.get(_SPENT, 0.0) + seconds
 
 
+def has_had_runs(graph: Graph) -> bool:
+    return _SPENT in graph.cache
+
+
 def expect_many_runs(graph: Graph) -> None:
     note_run(graph, math.inf)
     handover.make_due()

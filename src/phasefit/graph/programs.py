@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from phasefit.graph.operators.translation import (
     translate,
 )
 from phasefit.graph.schedule.traits import Traits, traits_of
+from phasefit.graph.serial.run import SerialProgram
 from phasefit.graph.storage import Graph
 from phasefit.translate.arithmetic import is_supported
 from phasefit.translate.ir import FLOAT, INT
@@ -42,11 +43,26 @@ _SOME_VERTICES = Argument("array", Storage(np.dtype(np.int32), (None,), "vertice
 Methods = Mapping[str, tuple[Callable[..., Any], Options]]
 
 
-class Variant(NamedTuple):
+class Variant:
     """A program for one set of argument types, with a translation for each method."""
 
-    methods: Mapping[str, Translation]
-    traits: Traits
+    def __init__(
+        self, name: str, methods: Mapping[str, Translation], parameters: list[str]
+    ) -> None:
+        self.methods, self.traits, self._parameters = methods, traits_of(name, methods), parameters
+        code = next(iter(methods.values()))
+        # The parameters that list vertices from each of which the driver searches.
+        self.searched = [
+            each for each, array in code.parameters.items() if array in code.looped_over
+        ]
+        frugal = (method for method, each in methods.items() if not each.needs_incoming)
+        self.method_without_incoming = next(frugal, None)
+
+    @functools.cached_property
+    def serial(self) -> SerialProgram:
+        """The form for small graphs."""
+        method = self.method_without_incoming or next(iter(self.methods))
+        return SerialProgram(self.methods[method], self._parameters)
 
 
 class Program:
@@ -144,7 +160,7 @@ class Program:
                 method: translate(self.name, driver, arguments, options)  # type: ignore[arg-type]
                 for method, (driver, options) in self._methods.items()
             }
-            found = self._variants[kinds] = Variant(methods, traits_of(self.name, methods))
+            found = self._variants[kinds] = Variant(self.name, methods, list(self.roles))
         return found
 
 

@@ -12,7 +12,7 @@ from phasefit import device as devices
 from phasefit import threads
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import expect, unweighted
-from phasefit.graph.algorithms.neighbors import counted_both_ways, has_self_loop
+from phasefit.graph.algorithms.neighbors import counted_both_ways, has_edge
 from phasefit.graph.operators import Operators
 from phasefit.graph.programs import program
 from phasefit.graph.storage import Graph
@@ -28,7 +28,7 @@ def peel(g: Operators, doubled: bool = False) -> Any:
         if doubled:
             for weight in g.weights(v):
                 edges += int(weight) - 1
-        return edges - int(has_self_loop(g, v))
+        return edges - int(has_edge(g, v, v))
 
     degree, core = g.vertex_array(np.int32, first_degree), g.vertex_array(np.int32, -1)
 

@@ -15,7 +15,7 @@ import numpy as np
 from phasefit.graph import engine
 from phasefit.graph.algorithms.checks import edge_ends, expect
 from phasefit.graph.algorithms.labels import as_ids, generator, groups
-from phasefit.graph.algorithms.neighbors import has_self_loop
+from phasefit.graph.algorithms.neighbors import has_edge
 from phasefit.graph.operators import Operators, VertexArray
 from phasefit.graph.programs import program
 from phasefit.graph.storage import Graph
@@ -30,7 +30,7 @@ def propagate(g: Operators, order: VertexArray = None) -> Any:
     label = g.vertex_array(np.int32, lambda v: v if order is None else order[v])
 
     def precedence(v: int) -> int:
-        return (np.int64(g.degree(v) + int(has_self_loop(g, v))) << 31) - label[v]
+        return (np.int64(g.degree(v) + int(has_edge(g, v, v))) << 31) - label[v]
 
     rank, colour = g.vertex_array(np.int64, precedence), g.vertex_array(np.int32, -1)
     waiting, chosen = g.vertex_array(np.int32), g.vertex_array(np.int32)

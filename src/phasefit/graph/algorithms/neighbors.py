@@ -14,8 +14,9 @@ def counted_both_ways(graph: Graph) -> Graph:
     return graph.cache["counted both ways"]
 
 
-def has_self_loop(g: Operators, v: int) -> bool:
-    neighbors = g.neighbors(v)
+def has_edge(g: Operators, u: int, v: int) -> bool:
+    """Whether an edge leads from u to v, by binary search."""
+    neighbors = g.neighbors(u)
     low, high = 0, len(neighbors)
     while low < high:
         middle = (low + high) // 2

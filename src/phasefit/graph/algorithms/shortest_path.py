@@ -1,11 +1,12 @@
 """One shortest path, by searches that end as soon as it is known.
 
-Without weights, breadth-first searches from both ends note each vertex's least parent, until they
-meet. In a directed graph only the source searches, which needs no incoming edges.
+Where edges can be followed backwards, a search grows from each end until the two meet. That visits
+about the square root of what one search would in a social graph, and half of it on a map. The
+search from the source then goes on to the target, keeping to the steps that the other has found.
 
-With weights, delta-stepping first finds the distances up to the target's. The same searches then
-keep to edges that lie on shortest paths. They cannot go round a cycle of weight zero, as noting
-parents on the way could.
+Every vertex on the way notes its least parent, so the path is the same whichever way it is found.
+With weights the distances come first, by delta-stepping, and parents are then noted along the edges
+that lie on shortest paths. Noting them earlier could lead round a cycle of weight zero.
 """
 
 import math
@@ -15,16 +16,20 @@ from typing import Any
 import numpy as np
 
 from phasefit.errors import InputError
-from phasefit.graph import engine
+from phasefit.graph import engine, preparation
+from phasefit.graph.algorithms.balls import distances_from_both_ends, settle
 from phasefit.graph.algorithms.checks import WrongAnswerError
 from phasefit.graph.algorithms.labels import as_ids
+from phasefit.graph.algorithms.neighbors import has_edge
 from phasefit.graph.algorithms.weights import refuse_negative_weights
-from phasefit.graph.operators import Operators
+from phasefit.graph.operators import Operators, VertexArray
 from phasefit.graph.programs import program
 from phasefit.graph.storage import Graph
 from phasefit.registry import describe
 
 NONE = 2**31 - 1
+_LONG_ROW = 6  # Edges of the mean vertex.
+_MOST_EDGES_ALONE = 1 << 22  # A search from one end of a larger graph gets threads and the tuner.
 
 
 class NoPathError(InputError):
@@ -33,47 +38,112 @@ class NoPathError(InputError):
 
 @program(name="shortest_path", checked=False)
 def find_path(
-    g: Operators, source: int, target: int, weighted: bool = False, to_all: bool = False
+    g: Operators,
+    source: int,
+    target: int,
+    weighted: bool = False,
+    from_both_ends: bool = False,
 ) -> Any:
-    """A vertex on the path, or NONE, and the steps from it back to the source and on to the target.
-
-    With `to_all`, the target is ignored and every vertex that can be reached gets its step back.
-    """
-    back, onward = g.vertex_array(np.int32, NONE), g.vertex_array(np.int32, NONE)
-    back[source], onward[target] = source, target
+    """The number of vertices on the path or 0, and an array that lists them from the target."""
+    parent, path = g.vertex_array(np.int32, NONE), g.vertex_array(np.int32, None)
+    parent[source] = source
     if weighted:
-        distance = g.vertex_array(np.float64, math.inf)
-        distance[source] = 0.0
+        _by_weights(g, source, target, parent, from_both_ends)
+    elif from_both_ends:
+        _by_hops_from_both_ends(g, source, target, parent)
+    else:
+        _by_hops(g, source, target, parent)
+    count = 0
+    if parent[target] != NONE:
+        path[0], count = target, 1
+        while path[count - 1] != source:
+            path[count] = parent[path[count - 1]]
+            count += 1
+    return count, path
 
-        def relax(u: int, v: int, weight: float) -> None:
-            distance[v] = min(distance[v], distance[u] + weight)
 
-        goal, frontier = None if to_all else target, g.set_of(source)
-        while frontier:
-            frontier = g.edge_map(frontier, relax, priority=lambda v: distance[v], goal=goal)
-        length = math.inf if to_all else distance[target]
+def _by_hops(g: Operators, source: int, target: int, parent: Any) -> None:
+    def adopt(u: int, v: int) -> None:
+        parent[v] = min(parent[v], u)
 
-    def from_source(u: int, v: int, weight: float) -> None:
-        if not weighted or distance[u] + weight == distance[v] <= length:
-            back[v] = min(back[v], u)
+    frontier, seen = g.set_of(source), g.levels()
+    while frontier and parent[target] == NONE:
+        # Looking for the target in each long row saves the last level, which is the largest.
+        if g.num_edges > _LONG_ROW * g.num_vertices:
+            parent[target] = g.min(frontier, lambda u: u if has_edge(g, u, target) else NONE)
+        if parent[target] == NONE:
+            frontier = g.edge_map(frontier, adopt, visited=seen)
 
-    def from_target(u: int, v: int, weight: float) -> None:
-        if not weighted or distance[v] + weight == distance[u] < math.inf:
-            onward[v] = min(onward[v], u)
 
-    near, far, left, right = g.set_of(source), g.set_of(target), g.levels(), g.levels()
-    meeting = source if source == target else NONE
-    while near and far and (to_all or meeting >= NONE):
-        if to_all or g.directed or len(near) < len(far):
-            near = g.edge_map(near, from_source, visited=left)
-            meeting = g.min(near, lambda v: v if onward[v] < NONE else NONE)
+def _by_hops_from_both_ends(g: Operators, source: int, target: int, parent: Any) -> None:
+    to_target = g.vertex_array(np.int32, NONE)
+    to_target[target] = hops = 0
+
+    def adopt(u: int, v: int) -> None:
+        parent[v] = min(parent[v], u)
+
+    def count_hops(u: int, v: int) -> None:
+        if to_target[v] == NONE:
+            to_target[v] = hops
+
+    def adopt_if_closer(u: int, v: int) -> None:
+        if to_target[v] == hops:
+            parent[v] = min(parent[v], u)
+
+    near, far, seen = g.set_of(source), g.set_of(target), g.levels()
+    met, near_edges, far_edges = int(source == target), g.degree(source), g.in_degree(target)
+    while near_edges and far_edges and not met:
+        if near_edges <= far_edges:
+            near = g.edge_map(near, adopt, visited=seen)
+            met, near_edges = g.sum(near, lambda v: (int(to_target[v] != NONE), g.degree(v)))
         else:
-            far = g.edge_map(far, from_target, visited=right)
-            meeting = g.min(far, lambda v: v if back[v] < NONE else NONE)
-    return min(meeting, NONE), back, onward
+            hops += 1
+            far = g.edge_map(far, count_hops, reverse=True)
+            met, far_edges = g.sum(far, lambda v: (int(parent[v] != NONE), g.in_degree(v)))
+    near = g.filter(near, lambda v: to_target[v] == hops)
+    while near and hops:
+        hops -= 1
+        near = g.edge_map(near, adopt_if_closer)
+
+
+def _by_weights(g: Operators, source: int, target: int, parent: Any, from_both_ends: bool) -> None:
+    distance = g.vertex_array(np.float64, math.inf)
+    distance[source] = 0.0
+    if from_both_ends:
+        to_target = g.vertex_array(np.float64, math.inf)
+        to_target[target] = 0.0
+        radius = distances_from_both_ends(g, source, target, distance, to_target)
+    else:
+        settle(g, g.set_of(source), distance, math.inf, target, False)
+    length = distance[target]
+
+    def adopt(u: int, v: int, weight: float) -> None:
+        is_final = not from_both_ends or (distance[v] <= radius) | (to_target[v] < math.inf)
+        if is_final & (distance[u] + weight <= distance[v]) & (distance[v] <= length):
+            parent[v] = min(parent[v], u)
+
+    frontier, seen = g.set_of(source), g.levels()
+    while frontier and length < math.inf and parent[target] == NONE:
+        frontier = g.edge_map(frontier, adopt, visited=seen)
 
 
 PROGRAM = find_path
+
+
+@program(name="shortest_path_tree", checked=False)
+def find_tree(g: Operators, source: int, distance: VertexArray = None) -> Any:
+    """Each vertex's parent on its path from the source, or NONE. Without `distance`, by hops."""
+    parent = g.vertex_array(np.int32, NONE)
+    parent[source] = source
+
+    def adopt(u: int, v: int, weight: float) -> None:
+        if distance is None or distance[u] + weight == distance[v]:
+            parent[v] = min(parent[v], u)
+
+    frontier, seen = g.set_of(source), g.levels()
+    while frontier:
+        frontier = g.edge_map(frontier, adopt, visited=seen)
+    return parent
 
 
 def shortest_path(
@@ -91,21 +161,23 @@ def shortest_path(
     gives one with the fewest edges. Raises InputError if there is none.
     """
     refuse_negative_weights(engine.checked(graph), "shortest_path")
-    if schedule is None and graph.directed:  # Incoming edges take longer to build than a search.
-        schedule = "direction=push"
-    how = {"device": device, "schedule": schedule}
-    meeting, back, onward = PROGRAM(graph, source, target, graph.weighted, **how)
-    if meeting == NONE:
+    from_both_ends = _has_way_back(graph)
+    arguments = source, target, graph.weighted, from_both_ends
+    is_local = from_both_ends or len(graph.outgoing.neighbors) <= _MOST_EDGES_ALONE
+    if is_local and engine.may_skip_tuning(device, schedule):
+        count, path = engine.call_untuned(PROGRAM, graph, *arguments)
+    else:
+        count, path = PROGRAM(graph, *arguments, device=device, schedule=schedule)
+    if not count:
         raise NoPathError(f"no path leads from {source} to {target}")
-    path = _follow(back, meeting)[:0:-1] + _follow(onward, meeting)
-    return as_ids(graph, np.array(path), device, keep_on_device)
+    return as_ids(graph, path[count - 1 :: -1], device, keep_on_device)
 
 
-def _follow(steps: np.ndarray, vertex: int) -> list[int]:
-    path = [vertex]
-    while (vertex := steps.item(vertex)) != path[-1]:
-        path.append(vertex)
-    return path
+def _has_way_back(graph: Graph) -> bool:
+    """Whether incoming edges are at hand. They take as long to build as several searches."""
+    if not graph.directed or "incoming" in vars(graph):
+        return True
+    return preparation.has_had_runs(graph) and preparation.repays_incoming(graph, 0)
 
 
 def verify(graph: Graph, path: np.ndarray, source: Any, target: Any) -> None:

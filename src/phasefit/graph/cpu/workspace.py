@@ -47,7 +47,7 @@ from phasefit.graph.storage import Adjacency
 NARROW_EDGES = 2**31 - 1  # Up to here, kernels read 32-bit copies of the offsets.
 # When stamps start again, only the marks of the graph at hand are cleared. So retire before that.
 _FRESH_STAMPS = 2**30
-_CHEAP_TO_COPY = 1 << 15  # Offsets. An untuned run may visit far fewer vertices than it would copy.
+
 
 # Kernels write a few slots past what they keep.
 _WORKER_BYTES = {
@@ -87,14 +87,14 @@ def shape_of(job: Job) -> Shape:
     """How the job's kernels read its graph."""
     rows = job.layout.rows.outgoing
     vertices, edges = len(rows.offsets) - 1, len(rows.neighbors)
-    wide = edges > NARROW_EDGES or (not job.tuned and vertices > _CHEAP_TO_COPY)
+    wide = edges > NARROW_EDGES
     weight = rows.weights.dtype if rows.weights is not None and job.code.reads_weights else None
     # Only a pull over every row asks, and a renumbered layout puts rows of one length together.
     ragged = (
         edges < 5 * vertices
         and _has_dense_call(job.code)
         and job.layout.rank is None
-        and (not job.tuned or job.features.item(_DEGREE_DEVIATION) > 0.5)
+        and job.features.item(_DEGREE_DEVIATION) > 0.5
     )
     return _shape(wide, weight, ragged)
 
@@ -210,11 +210,9 @@ class Workspace:
         while self._needing_layout:
             setattr(*self._needing_layout.pop(), 0)
 
-        state.first_window = job.window
-        if job.tuned or job.policy is not self._policy:
-            self._features[:] = job.features
-            everyone.degree_max = int(job.features.item(_DEGREE_RANGE))
-            state.chunk = int(job.choices["chunk"])
+        state.first_window, state.chunk = job.window, int(job.choices["chunk"])
+        self._features[:] = job.features
+        everyone.degree_max = int(job.features.item(_DEGREE_RANGE))
         if job.policy is not self._policy:
             self._load_policy(job.policy)
 

@@ -110,7 +110,7 @@ def dijkstra_path(G: Converted, source: Hashable, target: Hashable, weight: Any 
 
 def _paths_from(G: Converted, source: Hashable, weight: Any) -> dict[Hashable, Path]:
     graph, first, nodes = G.weighted(weight).graph, G.index(source), G.nodes.tolist()
-    _, parents, _ = one_path.find_path(graph, first, first, graph.weighted, to_all=True)
+    parents = one_path.find_tree(graph, first, sssp(graph, first) if graph.weighted else None)
     children = defaultdict(list)
     for vertex, parent in enumerate(parents.tolist()):
         if vertex != first:

@@ -57,7 +57,7 @@ THREADS, _LOCALITY, _DIRECTED = map(FEATURES.index, ("threads", "locality", "dir
 LOCAL = 0.6  # A graph with more locality than this gains nothing from closer numbers.
 _CLOSE = 4096
 _SAMPLE = 1024  # Edges, for the locality.
-_TYPICAL_SAMPLE = 63
+_WEIGHT_SAMPLE = 512
 
 
 def of_graph(graph: Graph, threads: int) -> np.ndarray:
@@ -83,31 +83,15 @@ def locality(graph: Graph) -> float:
     return _share_of_close(rows.offsets, rows.neighbors)
 
 
-def typical_edge(graph: Graph) -> tuple[float, float]:
-    """Over a sample of edges: the median size of a weight other than 0, and the head's mean degree.
-
-    The weight is 1 where there is none to go by.
-    """
-    rows = graph.outgoing
-    return _typical_edge(rows.offsets, rows.neighbors, rows.weights)
-
-
-@jit(nogil=True)
-def _typical_edge(
-    offsets: np.ndarray, neighbors: np.ndarray, weights: np.ndarray | None
-) -> tuple[float, float]:
-    size = min(len(neighbors), _TYPICAL_SAMPLE)
-    ascending, count, degrees = np.empty(size), 0, 0
-    for number in range(size):
-        edge = (2 * number + 1) * len(neighbors) // (2 * size)
-        degrees += offsets[neighbors[edge] + 1] - offsets[neighbors[edge]]
-        weight = 0.0 if weights is None else abs(weights[edge])
-        if weight:  # Insertion sort, since np.median takes seconds to compile.
-            place, count = count, count + 1
-            while place and ascending[place - 1] > weight:
-                ascending[place], place = ascending[place - 1], place - 1
-            ascending[place] = weight
-    return ascending[count // 2] if count else 1.0, degrees / max(size, 1)
+def typical_weight(graph: Graph) -> float:
+    """The median size of a sample of the weights other than 0, or 1 if there is none to go by."""
+    weights = graph.outgoing.weights
+    if weights is None:
+        return 1.0
+    sample = np.abs(weights[:: len(weights) // _WEIGHT_SAMPLE + 1])
+    sample.sort()  # np.median takes ten times as long.
+    nonzero = np.count_nonzero(sample)
+    return sample.item(len(sample) - (nonzero + 1) // 2) if nonzero else 1.0
 
 
 @jit(nogil=True)

@@ -63,7 +63,8 @@ class WholeProgram(Statements):
         return self.get(self._sizes(), handle, "i64")
 
     def _buffer(self, handle: Value) -> Value:
-        return self.scratch("sets", "i32", self.program.set_buffers, handle)
+        buffers = self.boundary.memory("(sets)", 4 * self.program.set_buffers, "vertex")
+        return self.code.at(buffers, self.code.op("mul", self.boundary.padded, handle), "i32")
 
     @contextmanager
     def _each(self, vertices: ir.Var | None) -> Iterator[Value]:
@@ -80,13 +81,16 @@ class WholeProgram(Statements):
         self.increase("(found)", self.code.convert("zext", wanted, "i64"))
 
     def _append_once(self, vertex: Value) -> None:
-        listed = self.scratch("listed", "i1")
+        listed = self._flags("listed")
         self._append(vertex, self.code.invert(self.get(listed, vertex, "i1")))
         self.put(listed, vertex, _TRUE)
 
+    def _flags(self, name: str) -> Value:
+        return self.scratch(name, "i1", zeroed=True)
+
     def _flag(self, flags: str, vertices: ir.Var, value: Value) -> None:
         with self._each(vertices) as vertex:
-            self.put(self.scratch(flags, "i1"), vertex, value)
+            self.put(self._flags(flags), vertex, value)
 
     # Operators on vertices and edges.
 
@@ -133,10 +137,10 @@ class WholeProgram(Statements):
         with code.count(first, last) as edge, ExitStack() as conditions:
             receiver = self.of_graph(f"{side}_neighbors", edge)
             if operator.to:
-                is_allowed = self.get(self.scratch("allowed", "i1"), receiver, "i1")
+                is_allowed = self.get(self._flags("allowed"), receiver, "i1")
                 conditions.enter_context(code.when(is_allowed))
             if operator.visited is not None:
-                times = self.get(self._times_on(operator.visited), receiver, "i32")
+                times = self.get(self._times_on(operator.visited), receiver, "i8")
                 conditions.enter_context(code.when(code.op("icmp eq", times, 0)))
             self.write(nodes.SENDER.name, sender)
             self.write(VERTEX.name, receiver)
@@ -189,11 +193,12 @@ class WholeProgram(Statements):
 
     def _times_on(self, stack: int) -> Value:
         """For each vertex, how many times it is on the stack."""
-        return self.scratch(f"times on {stack}", "i32")
+        return self.scratch(f"times on {stack}", "i8", zeroed=True)
 
     def _count_on(self, stack: int, vertex: Value, step: int) -> None:
-        times = self._times_on(stack)
-        self.put(times, vertex, self.code.op("add", self.get(times, vertex, "i32"), step))
+        if any(each.visited == stack for each in self.program.edge_maps):
+            times = self._times_on(stack)
+            self.put(times, vertex, self.code.op("add", self.get(times, vertex, "i8"), step))
 
     def _push(self, stack: int) -> None:
         code, size = self.code, self._size(self.read(INPUT))

@@ -1,83 +1,65 @@
 """A program's variables, arrays and plain statements, as LLVM code for one thread.
 
-The whole program is one function, `run(frame, rows, scratch, poll)`:
-
-- `frame` holds the driver's variables and its arrays' addresses, and gets the results;
-- `rows` holds the addresses of the graph's arrays, in the order of ROWS;
-- `scratch` is zeroed memory, with `scratch_bytes` for each of `padded(num_vertices)` vertices;
-- `poll` is a Python function, which is called every few milliseconds. If it raises, the run ends.
-
-It returns the number of the check that failed, or 0. It is entered with the GIL, and releases it.
+The whole program is one function. `boundary` describes how it is called.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from phasefit.graph.operators import nodes
 from phasefit.graph.operators.translation import Translation
+from phasefit.graph.serial.boundary import OUT_OF_MEMORY, Boundary, rows_read
 from phasefit.translate import ir
 from phasefit.translate.llvm.code import BYTES, Value, constant, element_of
 from phasefit.translate.llvm.scalar import ScalarRenderer
 
-ROWS = (
-    *(f"{side}_{part}" for side in ("out", "in") for part in ("offsets", "neighbors", "weights")),
-    "in_edges",  # For each incoming edge, its position among the outgoing ones.
-)
 STEPS_PER_POLL = 1 << 21  # A step is an edge, a vertex or a turn of a loop.
-
-_FRAME, _ROWS, _SCRATCH, _POLL = (
-    Value(f"%{n}", "ptr") for n in ("frame", "rows", "scratch", "poll")
-)
-_CALL_PYTHON = """
-declare void @PyEval_RestoreThread(ptr)
-declare ptr @PyEval_SaveThread()
-declare ptr @PyObject_CallNoArgs(ptr)
-declare void @Py_DecRef(ptr)
-define internal i1 @call_python(ptr %thread, ptr %function) cold noinline {
-  call void @PyEval_RestoreThread(ptr %thread)
-  %result = call ptr @PyObject_CallNoArgs(ptr %function)
-  call void @Py_DecRef(ptr %result)
-  call ptr @PyEval_SaveThread()
-  %returned = icmp ne ptr %result, null
-  ret i1 %returned
-}"""
-
-
-def padded(num_vertices: int) -> int:
-    """The length of a scratch array: a few entries to spare, and a multiple of 8."""
-    return (num_vertices | 7) + 9
 
 
 class Statements(ScalarRenderer):
     """A subclass adds the operators. `text` gives the finished module."""
 
-    def __init__(self, program: Translation, weight_type: np.dtype | None) -> None:
+    def __init__(
+        self, program: Translation, parameters: Sequence[str], weight_type: np.dtype | None
+    ) -> None:
         super().__init__()
-        self.program, self.scratch_bytes = program, 0
-        self._weight_type = weight_type
+        self.program, self._weight_type = program, weight_type
+        self.boundary = boundary = Boundary(program, parameters)
+        self.num_vertices = boundary.num_vertices
         self._variables: dict[str, Value] = {}
-        self._scratch_starts: dict[str, int] = {}
-        code = self.code
-        self._thread = code.emit("call ptr @PyEval_SaveThread()", "ptr")
-        self._rows = {name: self.get(_ROWS, place, "ptr") for place, name in enumerate(ROWS)}
-        for name, slot in program.slots.items():
-            element = "ptr" if name in program.arrays else element_of(program.dtype(name))
-            self.write(name, self.get(code.at(_FRAME, slot, "i64"), 0, element))
-        self.num_vertices = self.read(nodes.NUM_VERTICES)
-        self._padded = code.op("add", code.op("or", self.num_vertices, 7), padded(0) - 7)
+        rows = [
+            name for name in rows_read(program) if weight_type is not None or "weights" not in name
+        ]
+        self._rows = {name: boundary.data(name) for name in rows}
+        self.write(nodes.NUM_VERTICES.name, boundary.num_vertices)
+        self.write(nodes.NUM_EDGES.name, boundary.num_edges)
+        for name in (nodes.DIRECTED.name, *program.parameters.values()):
+            if name not in program.arrays:
+                self.write(name, boundary.number(name, element_of(program.dtype(name))))
+        for name, kind in program.arrays.items():
+            if boundary.is_passed(name):
+                self.write(name, boundary.data(name))
+                self.write(f"({name} object)", boundary.object(name))
+                for extent, size in boundary.extents(name).items():
+                    self.write(extent, size)
+            else:
+                items = "edge" if kind.scope == "edge" else "vertex"
+                self.write(name, boundary.memory(name, kind.dtype.itemsize * kind.width, items))
+        self.fail_unless(boundary.has_memory, OUT_OF_MEMORY)
 
     def text(self) -> str:
-        code, program = self.code, self.program
+        program = self.program
         self.block(program.driver)
-        code.begin("end")
-        for name in program.results:
-            element = "ptr" if name in program.arrays else element_of(program.dtype(name))
-            self.put(code.at(_FRAME, program.slots[name], "i64"), 0, self.variable(name, element))
-        code.do(f"call void @PyEval_RestoreThread({self._thread})")
-        code.do(f"ret {self.variable('(failure)')}")
-        head = f"define i64 @run({_FRAME}, {_ROWS}, {_SCRATCH}, {_POLL}) nounwind {{"
-        return "\n".join([_CALL_PYTHON, *code.declarations, head, *code.body(), "}"])
+        self.code.begin("end")
+        results = [
+            self.variable(f"({name} object)", "ptr")
+            if name in program.arrays
+            else self.variable(name, element_of(program.dtype(name)))
+            for name in program.results
+        ]
+        return self.boundary.leave(self.code, self.variable("(failure)"), results)
 
     # Memory.
 
@@ -112,28 +94,26 @@ class Statements(ScalarRenderer):
     def put_vertex(self, array: Value, index: Value | int, vertex: Value) -> None:
         self.put(array, index, self.code.convert("trunc", vertex, "i32"))
 
-    def scratch(self, name: str, element: str, copies: int = 1, copy: Value | int = 0) -> Value:
-        """An array with an entry for each vertex, or one of several such `copies`."""
-        code = self.code
-        if name not in self._scratch_starts:
-            self._scratch_starts[name] = self.scratch_bytes
-            self.scratch_bytes += copies * BYTES[element]
-        first = code.at(_SCRATCH, code.op("mul", self._padded, self._scratch_starts[name]))
-        return code.at(first, code.op("mul", self._padded, copy), element)
+    def scratch(self, name: str, element: str, zeroed: bool = False) -> Value:
+        """An array with an entry for each vertex, and a few to spare."""
+        return self.boundary.memory(f"({name})", BYTES[element], "zeroed" if zeroed else "vertex")
 
     def small_array(self, name: str, length: int, element: str = "i64") -> Value:
         return self._address(name, f"[{length} x {element}]")
 
     def of_graph(self, array: str, index: Value) -> Value:
-        """An entry of one of ROWS, as an int64 or a float64."""
-        if array.endswith("neighbors"):
-            return self.get_vertex(self._rows[array], index)
-        if not array.endswith("weights"):
-            return self.get(self._rows[array], index, "i64")
-        if self._weight_type is None:
+        """An entry of one of the graph's arrays, as an int64 or a float64."""
+        code, part = self.code, array.partition("_")[2]
+        if part == "weights" and self._weight_type is None:
             return constant(1, "double")
-        stored = self.get(self._rows[array], index, element_of(self._weight_type))
-        return self.code.convert("fpext", stored, "double")
+        element = "i32" if part == "neighbors" else "i64"
+        if part == "weights" and self._weight_type is not None:
+            element = element_of(self._weight_type)
+        place = code.at(self._rows[array], index, element)
+        stored = code.emit(f"load {element}, {place}, align 1, !invariant.load !0", element)
+        if part == "weights":
+            return code.convert("fpext", stored, "double")
+        return code.convert("zext", stored, "i64")
 
     def _address(self, name: str, element: str) -> Value:
         if name not in self._variables:
@@ -161,7 +141,7 @@ class Statements(ScalarRenderer):
         index = self.expression(node.indices[0])
         if node.array == nodes.ORDER:
             return index
-        if node.array in ROWS:
+        if node.array in nodes.SUPPLIED:
             return self.of_graph(node.array, index)
         if self._scope(node.array) == "forest":
             return self._root(self._array(node.array), index)
@@ -200,9 +180,10 @@ class Statements(ScalarRenderer):
             case ir.Check(condition=condition):
                 self.fail_unless(self.expression(condition), self.program.check_number(node))
             case nodes.Swap(_, first, second):
-                addresses = self._array(first), self._array(second)
-                self.write(first, addresses[1])
-                self.write(second, addresses[0])
+                for one, other in ((first, second), (f"({first} object)", f"({second} object)")):
+                    values = self.variable(one, "ptr"), self.variable(other, "ptr")
+                    self.write(one, values[1])
+                    self.write(other, values[0])
             case _:
                 assert isinstance(node, ir.Return)
                 self.code.jump("end")
@@ -220,7 +201,10 @@ class Statements(ScalarRenderer):
         with code.when(code.op("icmp ugt", self.variable("(steps)"), STEPS_PER_POLL)):
             self.write("(steps)", constant(0))
             code.jump_unless(
-                code.emit(f"call i1 @call_python({self._thread}, {_POLL})", "i1"), "end"
+                code.emit(
+                    f"call i1 @call_python({self.boundary.thread}, {self.boundary.poll})", "i1"
+                ),
+                "end",
             )
 
     def _update(self, node: ir.Accumulate) -> None:
@@ -245,12 +229,14 @@ class Statements(ScalarRenderer):
     # An entry of `g.table()` counts only if it has the table's stamp, so a new stamp empties it.
 
     def _look_up(self, table: str, key: Value) -> Value:
-        stamp = self.get(self.scratch(f"{table} stamps", "i64"), key, "i64")
+        stamp = self.get(self.scratch(f"{table} stamps", "i64", True), key, "i64")
         is_current = self.code.op("icmp eq", stamp, self.variable(f"({table} stamp)"))
         return self.code.select(is_current, self.get(self._array(table), key, "i32"), 0)
 
     def _enter(self, table: str, key: Value, value: Value) -> None:
-        self.put(self.scratch(f"{table} stamps", "i64"), key, self.variable(f"({table} stamp)"))
+        self.put(
+            self.scratch(f"{table} stamps", "i64", True), key, self.variable(f"({table} stamp)")
+        )
         self.put(self._array(table), key, value)
 
     # A forest is an array of parents, in which each tree's root is its least vertex.

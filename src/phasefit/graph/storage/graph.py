@@ -220,6 +220,9 @@ class Graph:
 
     def index_of(self, vertex: Any) -> int:
         """The position in `ids` of one of the graph's own vertex ids."""
+        ids = self.ids
+        if type(vertex) is int and 0 <= vertex < len(ids) and ids.item(vertex) == vertex:
+            return vertex  # The usual case, in a tenth of the time.
         if self.named:
             return self._index_of_name(vertex)
         if not isinstance(vertex, int | float | np.integer | np.floating) or vertex % 1 != 0:
