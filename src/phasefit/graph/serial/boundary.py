@@ -144,7 +144,8 @@ class Boundary:
             code.leave("ret ptr null")
         with code.when(code.op("icmp ne", failure, 0)):
             code.leave(f"ret {_built(code, '@failure_format', [failure])}")
-        letters, values = "", []
+        letters = ""
+        values: list[Value] = []
         for name, value in zip(self._program.results, results, strict=True):
             letter, value = _as_argument(code, value, self._program.dtype(name).kind)
             letters, values = letters + letter, [*values, value]

@@ -180,10 +180,10 @@ class Statements(ScalarRenderer):
             case ir.Check(condition=condition):
                 self.fail_unless(self.expression(condition), self.program.check_number(node))
             case nodes.Swap(_, first, second):
-                for one, other in ((first, second), (f"({first} object)", f"({second} object)")):
-                    values = self.variable(one, "ptr"), self.variable(other, "ptr")
-                    self.write(one, values[1])
-                    self.write(other, values[0])
+                for names in ((first, second), (f"({first} object)", f"({second} object)")):
+                    values = [self.variable(name, "ptr") for name in names]
+                    self.write(names[0], values[1])
+                    self.write(names[1], values[0])
             case _:
                 assert isinstance(node, ir.Return)
                 self.code.jump("end")
