@@ -3,6 +3,9 @@
 In each round a vertex shares its rank among its edges, equally or by weight. A walker follows an
 edge with probability `damping`, and otherwise jumps to a vertex drawn from `personalization`, or
 from all alike. The rank of vertices that no edge leaves is spread in the same way.
+
+A round is limited by the memory that it moves, so only each vertex's share is kept, and ranks are
+stored in the last round alone. A round that turns out to have converged is run again for that.
 """
 
 import math
@@ -46,12 +49,19 @@ def power_iteration(
 
         g.edge_map(g.vertices, weigh, reverse=True)
 
+    def outflow(v: int) -> float:
+        return strength[v] if weighted else g.degree(v)
+
+    def parts(v: int) -> float:
+        """What a vertex's rank is divided by to give its share."""
+        return outflow(v) if outflow(v) > 0 else 1.0
+
     def assign(v: int, value: float) -> float:
-        """Returns the rank that has nowhere to go."""
-        outflow = strength[v] if weighted else g.degree(v)
-        rank[v] = value
-        next_share[v] = value / outflow if outflow > 0 else 0.0
-        return 0.0 if outflow > 0 else value
+        """Set a vertex's next share, and return the part of its rank that has no edge to follow."""
+        if is_last:
+            rank[v] = value
+        next_share[v] = value / parts(v)
+        return 0.0 if outflow(v) > 0 else value
 
     def send(u: int, v: int, weight: float) -> None:
         total[v] += share[u] * weight if weighted else share[u]
@@ -61,17 +71,18 @@ def power_iteration(
         landing = jump if dangling is None else dangling[v]
         value = dtype((1.0 - damping) * jump + damping * stranded * landing + damping * total[v])
         total[v] = 0.0
-        change = abs(value - rank[v])
-        return change, assign(v, value)
+        unsent = assign(v, value)
+        return abs(next_share[v] - share[v]) * parts(v), unsent
 
-    stranded = g.sum(g.vertices, lambda v: assign(v, even if start is None else start[v]))
-    change = math.inf
-    for _ in range(max_iter):
-        share, next_share = next_share, share
+    change, stranded, rounds, is_last = math.inf, 0.0, 0, max_iter == 0
+    unsent = g.sum(g.vertices, lambda v: assign(v, even if start is None else start[v]))
+    while not is_last:
+        if not change < tol:
+            share, next_share = next_share, share
+            stranded, rounds = unsent, rounds + 1
+        is_last = change < tol or rounds == max_iter
         g.edge_map(g.vertices, send)
-        change, stranded = g.sum(g.vertices, renew)
-        if change < tol:
-            break
+        change, unsent = g.sum(g.vertices, renew)
     return rank, change
 
 

@@ -201,6 +201,11 @@ class EdgeMap(Operator):
         return self.everyone and self.to is None and self.visited is None
 
     @property
+    def is_sum(self) -> bool:
+        """Whether all that an edge does is to add one term at its receiver, without a branch."""
+        return self.test is not None and [send.op for send in self.sends] == ["add"]
+
+    @property
     def narrows(self) -> bool:
         """Whether a vertex that has been in a frontier is unlikely to receive again."""
         return self.visited is not None or (self.settles and self.guard is not None)

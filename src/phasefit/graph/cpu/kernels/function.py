@@ -134,8 +134,11 @@ class Function(ScalarRenderer):
         word = self.get(bits, code.op("lshr", vertex, 6), "i64")
         return code.convert("trunc", code.op("lshr", word, code.op("and", vertex, 63)), "i1")
 
-    def prefetch(self, array: Value, index: Value, element: str, to_write: bool = False) -> None:
-        hints = [constant(number, "i32") for number in (to_write, 3, 1)]
+    def prefetch(
+        self, array: Value, index: Value, element: str, to_write: bool = False, nearest: bool = True
+    ) -> None:
+        """Fetch an element into the nearest cache, or else into the second."""
+        hints = [constant(number, "i32") for number in (to_write, 3 if nearest else 2, 1)]
         self.code.call("llvm.prefetch.p0", [self.code.at(array, index, element), *hints], "void")
 
     def rows(self, side: str, part: str) -> Value:

@@ -1,10 +1,11 @@
-"""The kernel that goes through the receivers' edges.
+"""The kernel of a pull: each receiver goes through its own edges.
 
 One thread has all of a receiver's edges, so its values stay in registers and need no atomics. A
-sum is taken in groups of four edges, without a branch, so that the additions overlap.
+sum is taken in groups of four edges, without a branch, so that the additions overlap. A sum over
+every edge of the graph is left to `row_sums`.
 """
 
-from phasefit.graph.cpu.kernels import vertices
+from phasefit.graph.cpu.kernels import row_sums, vertices
 from phasefit.graph.cpu.kernels.function import (
     BEGIN,
     END,
@@ -21,8 +22,7 @@ from phasefit.translate import ir
 from phasefit.translate.llvm.code import Value, constant
 
 _GROUP = 4
-# In vertices. Senders are read out of order, and so are fetched from beyond the layout's block.
-_ROWS_AHEAD, _STORES_AHEAD, _SENDERS_AHEAD = 12, 128, 4096
+_ROWS_AHEAD = 12
 
 
 def functions(program: Translation, shape: Shape, operator: EdgeMap) -> list[Function]:
@@ -52,14 +52,25 @@ class _Pull(Function):
                 with self.code.count(*batch) as position:
                     finds.add(self._receive(position, finds), self.code.load(self.touched, "i1"))
                 finds.close()
+        elif row_sums.applies_to(operator):
+            sums = row_sums.RowSums(self, operator, self._side, self._term)
+            with self.batches(BEGIN, END, row_sums.ROWS) as (first, end):
+                sums.compute(first, end)
+                with self.code.count(first, end) as vertex:
+                    self._receive(vertex, total=sums.of_row(self.code.op("sub", vertex, first)))
         else:
             with self.code.count(BEGIN, END) as position:
                 self._receive(position)
         if self._totals:
             self._totals.close()
 
-    def _receive(self, position: Value, finds: Finds | None = None) -> Value:
-        """Do all that the call does to the vertex at a position of the work list."""
+    def _receive(
+        self, position: Value, finds: Finds | None = None, total: Value | None = None
+    ) -> Value:
+        """Do all that the call does to the vertex at a position of the work list, and return it.
+
+        `total` is the sum over its edges, if that is known already.
+        """
         code, operator = self.code, self._operator
         self.bound[VERTEX.name] = vertex = self._vertex(position)
         for array, element in self._gathered.items():
@@ -73,9 +84,10 @@ class _Pull(Function):
         if finds:
             finds.expect()
         code.store(FALSE, self.touched)
-        sends = operator.sends
         with code.when(self._may_receive(vertex)):
-            if operator.test and len(sends) == 1 and sends[0].op == "add":
+            if total:
+                self._add([total])
+            elif operator.is_sum:
                 self._sum_row(vertex)
             else:
                 self._walk_row(vertex)
@@ -92,26 +104,15 @@ class _Pull(Function):
         return vertex
 
     def _vertex(self, position: Value) -> Value:
-        code, operator = self.code, self._operator
-        if not operator.dense:
-            ahead = code.op("add", position, _ROWS_AHEAD)
-            with code.when(code.op("icmp slt", ahead, END)):
-                first = self.offset(self._side, self.get_vertex(self.worker("vertices"), ahead))
-                self.prefetch(self.rows(self._side, "neighbors"), first, "i32")
-            return self.get_vertex(self.worker("vertices"), position)
-        streams = {
-            load.array: _SENDERS_AHEAD
-            for _, load in operator.function.loads()
-            if load.indices == (SENDER,)
-        }
-        for write in operator.then.function.writes() if operator.then else ():
-            if write.indices == (VERTEX,) and write.array not in operator.transient:
-                streams[write.array] = _STORES_AHEAD
-        for array, distance in streams.items():
-            if array in self.program.arrays:
-                element = stored_as(self.program.dtype(array))
-                self.prefetch(self.slot(array, "ptr"), code.op("add", position, distance), element)
-        return position
+        """The vertex at a position of the work list. A later one's edges are prefetched."""
+        if self._operator.dense:
+            return position
+        code, listed = self.code, self.worker("vertices")
+        ahead = code.op("add", position, _ROWS_AHEAD)
+        with code.when(code.op("icmp slt", ahead, END)):
+            first = self.offset(self._side, self.get_vertex(listed, ahead))
+            self.prefetch(self.rows(self._side, "neighbors"), first, "i32")
+        return self.get_vertex(listed, position)
 
     def _may_receive(self, vertex: Value) -> Value:
         code, operator, allowed = self.code, self._operator, TRUE
@@ -137,15 +138,6 @@ class _Pull(Function):
 
     def _sum_row(self, vertex: Value) -> None:
         code, (first, last) = self.code, self.span(self._side, vertex)
-        if self._operator.everyone and not self.shape.ragged:
-            groups = code.op("and", code.op("sub", last, first), -_GROUP)
-            rest = code.op("add", first, groups)
-            self._add_groups(first, rest)
-            with code.when(code.op("icmp sle", code.op("add", rest, 2), last)):
-                self._add([self._term(code.op("add", rest, step)) for step in range(2)])
-            with code.when(code.convert("trunc", code.op("sub", last, rest), "i1")):
-                self._add([self._term(code.op("sub", last, 1))])
-            return
         # The last group first, since it is the only one of a short row.
         with code.when(code.op("icmp ne", first, last)):
             final = code.op("sub", last, 1)
@@ -159,11 +151,8 @@ class _Pull(Function):
                     )
                 )
             self._add(terms)
-            self._add_groups(first, rest)
-
-    def _add_groups(self, first: Value, last: Value) -> None:
-        with self.code.count(first, last, _GROUP) as edge:
-            self._add([self._term(self.code.op("add", edge, step)) for step in range(_GROUP)])
+            with code.count(first, rest, _GROUP) as edge:
+                self._add([self._term(code.op("add", edge, step)) for step in range(_GROUP)])
 
     def _term(self, edge: Value, wanted: Value = TRUE) -> Value:
         """What an edge adds. One that does not count reads the receiver, which is in the cache."""
@@ -171,7 +160,9 @@ class _Pull(Function):
         counts = (
             self._sends(sender) if wanted == TRUE else code.op("and", wanted, self._sends(sender))
         )
-        self.bound[SENDER.name] = self.choose(counts, sender, self.bound[VERTEX.name])
+        if counts != TRUE:
+            sender = self.choose(counts, sender, self.bound[VERTEX.name])
+        self.bound[SENDER.name] = sender
         self.bind_edge(function, self._side, edge)
         for node in function.body:
             if not isinstance(node, ir.If):

@@ -82,7 +82,12 @@ class Totals:
         code, operator = self._function.code, self._operator
         for total, room, value in zip(operator.totals, self._rooms, values, strict=False):
             old = code.load(room, value.element)
-            code.store(self._function.combined(operator.reduction, total.dtype, old, value), room)
+            if operator.reduction == "add" and total.dtype.kind == "f":
+                # The order of the terms is open anyway, and saying so lets the loop be vectorised.
+                new = code.op("fadd reassoc", old, value)
+            else:
+                new = self._function.combined(operator.reduction, total.dtype, old, value)
+            code.store(new, room)
 
     def add_worker(self, worker: Value) -> None:
         """Add a worker's totals, if it has any, and take them from it."""
