@@ -1,4 +1,8 @@
-"""Stacks of levels. Each function that takes `state` alone is an operator."""
+"""Stacks of levels, as `g.levels()` makes them. `empty`, `push` and `pop` are operators.
+
+A stack's sets lie one after the other in one array. A bitmap of their vertices serves `visited=`,
+and is brought up to date only when an edge map asks for it.
+"""
 
 from phasefit.graph.backend import LEVELS_OVERFLOW
 from phasefit.graph.cpu.compiling import inline, routine
@@ -6,6 +10,7 @@ from phasefit.graph.cpu.machine import shifted, typed
 from phasefit.graph.cpu.records import LEVEL_FIELDS, STACK, Pointer, Stack, State
 from phasefit.graph.cpu.rows import clear
 from phasefit.graph.cpu.sets import INPUT, OUTPUT, current, mark_list, set_in
+from phasefit.graph.cpu.sweeps import copy_list
 
 _STACK = STACK.type
 _STALE = -1  # As `marked`: the bitmap holds vertices that have been taken off.
@@ -14,12 +19,6 @@ _STALE = -1  # As `marked`: the bitmap holds vertices that have been taken off.
 @inline
 def _stack(state: State) -> Stack:
     return typed(current(state).stack, _STACK)
-
-
-@inline
-def _copy(target: Pointer, source: Pointer, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
 
 
 @routine
@@ -34,7 +33,7 @@ def push(state: State) -> None:
     if stack.tail + level.count > state.vertices:
         state.failure = LEVELS_OVERFLOW
     elif level.count:
-        _copy(shifted(stack.items, stack.tail), level.items, level.count)
+        copy_list(state, shifted(stack.items, stack.tail), level.items, level.count)
         sizes = shifted(stack.levels, stack.depth * LEVEL_FIELDS)
         sizes[0], sizes[1], sizes[2] = level.count, level.edges, level.degree_max
         stack.tail += level.count
@@ -50,7 +49,7 @@ def pop(state: State) -> None:
         sizes = shifted(stack.levels, stack.depth * LEVEL_FIELDS)
         level.count, level.edges, level.degree_max = sizes[0], sizes[1], sizes[2]
         stack.tail -= level.count
-        _copy(level.items, shifted(stack.items, stack.tail), level.count)
+        copy_list(state, level.items, shifted(stack.items, stack.tail), level.count)
         if stack.marked > stack.tail:
             stack.marked = _STALE
 

@@ -1,4 +1,8 @@
-"""Queue writes. Each worker fills a buffer of its own, and appends it with one atomic when full."""
+"""Appending to the queues that all threads share: a call's result, and the vertices that wait.
+
+Each worker fills a buffer of its own. A full buffer is appended with one atomic addition, which
+reserves its room. What is left in the buffers when a sweep ends is appended in the workers' order.
+"""
 
 from phasefit.graph.cpu.choices import BY_BITMAP, UNCHECKED
 from phasefit.graph.cpu.compiling import inline, routine
@@ -20,12 +24,35 @@ def slack(worker_count: int) -> int:
 
 
 @routine
-def flush(queue: Queue, buffer: Buffer) -> None:
+def _append(queue: Queue, buffer: Buffer, position: int) -> None:
     count, buffer.count = buffer.count, 0
-    position = fetch_add(field(queue, "end"), 0, count)
     source, target = buffer.items, queue.items
     for i in range(count):
         target[position + i] = source[i]
+
+
+@inline
+def flush(queue: Queue, buffer: Buffer) -> None:
+    """Append a buffer to a queue that other threads may be appending to."""
+    _append(queue, buffer, fetch_add(field(queue, "end"), 0, buffer.count))
+
+
+@inline
+def reserve(state: State, worker: Worker) -> int:
+    """Between sweeps, make room in the queues for a worker's buffers. Returns how much."""
+    worker.found_at, worker.deferred_at = state.found.end, state.waiting.end
+    state.found.end += worker.found.count
+    state.waiting.end += worker.deferred.count
+    return worker.found.count + worker.deferred.count
+
+
+@routine
+def drain(state: State, worker: Worker) -> None:
+    """Copy a worker's buffers to the room that `reserve` made."""
+    if worker.found.count:
+        _append(state.found, worker.found, worker.found_at)
+    if worker.deferred.count:
+        _append(state.waiting, worker.deferred, worker.deferred_at)
 
 
 @routine

@@ -111,10 +111,11 @@ MAILBOX = Record({"status": _INT} | _all(_ADDRESS, "task worker wakeup"))
 WORKER = Record(
     {"index": _INT, "state": _ADDRESS},
     _all(BUFFER, "found deferred")
-    | _all(_INT, "found_edges found_degree_max has_totals")
+    | _all(_INT, "found_edges found_degree_max has_totals entered found_at deferred_at")
     | _all(_REAL, "least greatest")
     | _all(_VERTICES, "vertices decoded receivers senders")
     | _all(_ADDRESS, "values totals"),
+    {"cursor": _INT},
 )
 
 STATE = Record(
@@ -129,7 +130,7 @@ STATE = Record(
     | _all(_BITS, "members allowed candidates seen nothing")
     | {"loads": _INT64S, "worker_count": _INT},
     # Routines. Those of a balancer are 0 until first needed.
-    _all(_ADDRESS, "driver visit mark list_bits accept defer select measure gather")
+    _all(_ADDRESS, "driver visit mark list_bits accept defer select measure gather drain copy")
     | _all(_INT64S, "planners balancers"),
     # The job: its policy's tables, and the trace.
     _all(_INT32S, "roots feature below above leaves strides valid script")
@@ -142,16 +143,16 @@ STATE = Record(
     | {"operator": _ADDRESS, "choice": _INT32S}
     | _all(_INT, "active_vertices active_edges active_degree_max last_active_vertices")
     | _all(_INT, "inactive_vertices inactive_edges window_edges waiting_vertices debt")
+    | _all(_INT, "window_vertices window_entered window_iterations window_overhead")
     | _all(_INT, "timed filtered_at filter_ns expand_ns filter_total_ns expand_total_ns timings")
     | _all(_INT, "goes_serial on_trial epoch_ns epoch_work wait_ns")
     | _all(_REAL, "window ns_per_work"),
     # The sweep in progress, which every worker reads.
     _all(_INT, "width size form backward stamp duplicates item_bytes overfull is_long")
     | _all(_ADDRESS, "kernel source destination")
-    | {"items": _VERTICES}
-    | _all(_REAL, "horizon old_horizon untouched_from")
+    | _all(_VERTICES, "items copied_to")
+    | _all(_REAL, "horizon old_horizon farthest_horizon untouched_from")
     | _all(_BITS, "bits excluded target visited"),
     _all(_INT, "listen_at") | _all(_ADDRESS, "error_type error traceback"),
-    {"cursor": _INT},
     _all(QUEUE, "found waiting"),
 )

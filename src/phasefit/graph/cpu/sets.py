@@ -12,6 +12,8 @@ from phasefit.graph.operators import nodes
 # The frame's slots for a call's operands.
 INPUT, RECEIVERS, OUTPUT = map(nodes.RESERVED.index, (nodes.INPUT, nodes.RECEIVERS, nodes.OUTPUT))
 
+WORK_PER_WORD = 8  # A word of a bitmap takes about as long as so many vertices.
+
 _OPERATOR, _SET, _SET_BYTES = OPERATOR.type, SET.type, SET.size
 _WORTH_CONTENTION = 2_000_000
 
@@ -92,7 +94,7 @@ def arrange_bits(state: State, bits: Pointer, excluded: Pointer) -> None:
     over_bits(state, bits, excluded)
     if state.choice[FRONTIER] != BITMAP:
         over_range(state, state.words)
-        sweep_evenly(state, state.list_bits)
+        sweep_evenly(state, state.list_bits, WORK_PER_WORD)
         over_list(state, state.listed, _population(state, state.words))
 
 

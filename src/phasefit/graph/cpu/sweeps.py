@@ -1,14 +1,16 @@
-"""A sweep runs one kernel over a work list: a range of vertices, a queue or a bitmap.
+"""Sweeps: running one kernel over a work list, on one thread or on several.
 
-A kernel takes (state, worker, begin, end). For a range those are vertices. Otherwise they are
-positions in `worker.vertices`, into which a bitmap is decoded piece by piece.
+A work list is a range of vertices, a list of them or a bitmap. One of the `over_` functions names
+it, and one of the `sweep_` functions then runs the kernel. A kernel takes (state, worker, begin,
+end). For a range those are vertices. Otherwise they are positions in `worker.vertices`, into which
+a bitmap is decoded piece by piece.
 """
 
 from phasefit.graph.cpu.choices import BALANCE, STATIC
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.interrupts import listen
 from phasefit.graph.cpu.machine import call, lowest_bit, now_ns
-from phasefit.graph.cpu.queues import BATCH, flush
+from phasefit.graph.cpu.queues import BATCH, drain, reserve
 from phasefit.graph.cpu.records import Pointer, State, Worker
 from phasefit.graph.cpu.team import spread, worker_at
 
@@ -18,6 +20,10 @@ _LONG_SWEEP = 100_000  # Edges. A function with loops may take a second over as 
 # Light work is shared among threads from this many vertices, or from fewer if they shared the last
 # iteration.
 _WORTH_WAKING, _WORTH_SHARING = 50_000, 200
+# Each further thread costs the first one a few cache misses, so it must get at least this many
+# vertices and edges.
+_WORK_PER_THREAD = 1024
+_WORTH_COPYING_TOGETHER = 4096  # Vertices.
 
 
 @inline
@@ -70,43 +76,79 @@ def _visit_piece(state: State, worker: Worker, begin: int, end: int) -> None:
 
 
 @routine
-def _sweep(state: State, kernel: int, balancer: int, parallel: bool) -> None:
-    state.kernel = kernel
-    state.width = state.worker_count if parallel else 1
-    if state.width == 1:
+def _sweep(state: State, kernel: int, balancer: int, width: int) -> None:
+    state.kernel, state.width = kernel, width
+    if width == 1:
         call(state.visit, state, worker_at(state, 0), 0, state.size)
     else:
-        state.cursor = 0
+        if balancer != STATIC:
+            for index in range(width):
+                worker_at(state, index).cursor = 0
         if state.planners[balancer]:
             spread(state, state.planners[balancer])
         spread(state, state.balancers[balancer])
-    # In the workers' order, so that a static balancer hands each thread the vertices that it found.
-    for index in range(state.width):
-        worker = worker_at(state, index)
-        if worker.found.count:
-            flush(state.found, worker.found)
-        if worker.deferred.count:
-            flush(state.waiting, worker.deferred)
+    # In the workers' order, so that the next sweep hands each thread the vertices that it found.
+    buffered = 0
+    for index in range(width):
+        buffered += reserve(state, worker_at(state, index))
+    if width > 1 and buffered >= _WORTH_COPYING_TOGETHER:
+        spread(state, state.drain)
+    elif buffered:
+        for index in range(width):
+            drain(state, worker_at(state, index))
 
 
 @inline
-def sweep_edges(state: State, kernel: int, backward: int) -> None:
-    """The iteration's main work, as its choice says. `backward` tells which edges it reads."""
+def _threads_for(state: State, work: int) -> int:
+    """How many threads share so much work, given that more than one should."""
+    return min(max(work // _WORK_PER_THREAD, 2), state.worker_count)
+
+
+@inline
+def sweep_edges(state: State, kernel: int, backward: int, work: int) -> None:
+    """Do the iteration's main work, as its schedule says.
+
+    `backward` tells whether the kernel reads incoming edges. `work` is in vertices and edges.
+    """
     if state.timed:
         state.filtered_at = now_ns()
     state.backward = backward
     state.is_long = state.active_edges > _LONG_SWEEP
-    _sweep(state, kernel, state.choice[BALANCE], state.parallel != 0)
+    _sweep(state, kernel, state.choice[BALANCE], _threads_for(state, work) if state.parallel else 1)
     state.is_long = 0
 
 
 @inline
-def sweep_evenly(state: State, kernel: int) -> None:
-    """Work that costs each vertex about the same."""
+def sweep_evenly(state: State, kernel: int, work_per_item: int = 1) -> None:
+    """Do work that costs each item of the work list about the same."""
+    work = state.size * work_per_item
     least = _WORTH_SHARING if state.helpers_awake and state.parallel else _WORTH_WAKING
-    _sweep(state, kernel, STATIC, state.size >= least)
+    _sweep(state, kernel, STATIC, _threads_for(state, work) if work >= least else 1)
 
 
 @inline
 def sweep_alone(state: State, kernel: int) -> None:
-    _sweep(state, kernel, STATIC, False)
+    _sweep(state, kernel, STATIC, 1)
+
+
+@routine
+def copy(state: State, worker: Worker, begin: int, end: int) -> None:
+    """The kernel of `copy_list`."""
+    _copy(state.copied_to, worker.vertices, begin, end)
+
+
+@inline
+def _copy(target: Pointer, source: Pointer, begin: int, end: int) -> None:
+    for i in range(begin, end):
+        target[i] = source[i]
+
+
+@inline
+def copy_list(state: State, target: Pointer, source: Pointer, count: int) -> None:
+    """Copy a list of vertices. A long one is shared among the threads."""
+    if count < _WORTH_COPYING_TOGETHER:
+        _copy(target, source, 0, count)
+    else:
+        state.copied_to = target
+        over_list(state, source, count)
+        sweep_evenly(state, state.copy)

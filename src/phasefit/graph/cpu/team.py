@@ -154,19 +154,24 @@ def dismiss(mailbox: Mailbox) -> None:
 
 @inline
 def _offer(state: State, task: int) -> None:
+    """Put a task in the mailboxes of the sweep's helpers, and wake those that sleep."""
     state.helpers_awake = 1
-    for index in range(1, state.worker_count):
+    # The plain stores go first, since their cache misses overlap and those of atomics do not.
+    for index in range(1, state.width):
         mailbox = _mailbox_at(state, index)
         mailbox.task, mailbox.worker = task, state.workers + index * _WORKER_BYTES
+    for index in range(1, state.width):
+        mailbox = _mailbox_at(state, index)
         if exchange(field(mailbox, "status"), 0, _OFFERED) == _ASLEEP:
             _release(mailbox.wakeup)
 
 
 @inline
-def _settle(state: State) -> None:
-    for index in range(1, state.worker_count):
+def _join(state: State) -> None:
+    """Do the shares that no helper has taken, and wait for the others."""
+    for index in range(1, state.width):
         _take(_mailbox_at(state, index))
-    for index in range(1, state.worker_count):
+    for index in range(1, state.width):
         spins = 0
         while load_acquire(field(_mailbox_at(state, index), "status"), 0) == _TAKEN:
             spins += 1
@@ -177,15 +182,16 @@ def _settle(state: State) -> None:
 
 @routine
 def spread(state: State, task: int) -> None:
-    """Run a task on every worker."""
+    """Run a task for each of the first `state.width` workers."""
     _offer(state, task)
     call(task, state, worker_at(state, 0))
-    _settle(state)
+    _join(state)
 
 
 @routine
 def wake_helpers(state: State) -> None:
     """Wake the helpers, and give them a moment to answer."""
+    state.width = state.worker_count
     _offer(state, 0)
     index = 1
     for _ in range(_SPINS_FOR_WAKING):
@@ -193,4 +199,4 @@ def wake_helpers(state: State) -> None:
             break
         pause()
         index += load_acquire(field(_mailbox_at(state, index), "status"), 0) != _OFFERED
-    _settle(state)
+    _join(state)

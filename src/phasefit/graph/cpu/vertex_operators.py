@@ -41,7 +41,7 @@ def vertex_map(state: State) -> None:
     if operator.collects:
         open_result(state)
     if operator.iterates:
-        sweep_edges(state, operator.each, False)
+        sweep_edges(state, operator.each, False, state.vertices + state.edges)
     else:
         sweep_evenly(state, operator.each)
     if marked:

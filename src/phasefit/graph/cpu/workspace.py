@@ -65,6 +65,8 @@ SHARED_ROUTINES = {
     "list_bits": sets.list_bits,
     "accept": queues.accept,
     "defer": queues.defer,
+    "drain": queues.drain,
+    "copy": sweeps.copy,
     "select": selection.select,
     "measure": selection.measure,
 }

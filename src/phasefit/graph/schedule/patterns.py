@@ -16,7 +16,6 @@ _EVERYWHERE = {
     "direction": ("push", "pull"),
     # The form of the list to work through: in push the senders, in pull the possible receivers.
     "frontier": ("queue", "bitmap", "sorted"),
-    "stepping": ("keep", "widen", "narrow"),
 }
 CANDIDATES: dict[str, dict[str, tuple[str, ...]]] = {
     "cpu": _EVERYWHERE
@@ -25,6 +24,7 @@ CANDIDATES: dict[str, dict[str, tuple[str, ...]]] = {
         "balance": ("dynamic", "static", "edges"),
         "duplicates": ("claim", "bitmap", "none"),
         "writes": ("buffered",),
+        "stepping": ("keep", "widen", "narrow", "adapt"),
     },
     "cuda": _EVERYWHERE
     | {
@@ -35,6 +35,7 @@ CANDIDATES: dict[str, dict[str, tuple[str, ...]]] = {
         ),
         "duplicates": ("claim", "bitmap", "none", "match", "hash"),
         "writes": ("warp", "vertex", "block"),
+        "stepping": ("keep", "widen", "narrow"),
     },
 }
 

@@ -15,7 +15,7 @@ METHOD = Split("degree_mean", 6, "method=link", "method=sample")
 def rules_of_thumb(traits: Traits, device: str) -> tuple[Tree, ...]:
     """One tree per concern, direction first."""
     mapping = _on_cpu if device == "cpu" else _on_gpu
-    each = {name: (_direction(name), *mapping(name), *_stepping(name)) for name in traits.profiles}
+    each = {name: (_direction(name), *mapping(name), *_stepping(name, device)) for name in traits.profiles}
     for_run = METHOD if traits.methods else for_layout(dense=traits.leading == "dense")
     return (*by_profile(each), for_run, *(BLOCK_SIZE,) * (device == "cuda"))
 
@@ -71,9 +71,11 @@ def _on_gpu(profile: str) -> tuple[Tree, ...]:
     return (fusion, even, Split("pull", 0.5, large, receivers), writes)
 
 
-def _stepping(profile: str) -> tuple[Tree, ...]:
+def _stepping(profile: str, device: str) -> tuple[Tree, ...]:
     if profile != "ordered":
         return ()
+    if device == "cpu":
+        return ("stepping=adapt",)
     keep = "stepping=keep"
     # Much work that peters out, with few vertices waiting, is work done more than once.
     long = Split(

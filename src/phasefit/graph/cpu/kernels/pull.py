@@ -82,7 +82,7 @@ class _Pull(Function):
             )
             code.store(code.convert("zext", old, element), self.registers[array])
         if finds:
-            finds.expect()
+            finds.note_priority()
         code.store(FALSE, self.touched)
         with code.when(self._may_receive(vertex)):
             if total:

@@ -141,7 +141,7 @@ class _Push(Function):
 
     def _call_function(self, finds: Finds | None) -> None:
         if finds:
-            finds.expect()
+            finds.note_priority()
         self.code.store(FALSE, self.touched)
         self.block(self._operator.function.body)
 

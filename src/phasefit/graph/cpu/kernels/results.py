@@ -18,7 +18,8 @@ class Finds:
         self._function, self._code, self._priority = function, function.code, priority
         buffers = ("found", "deferred") if priority else ("found",)
         self._counts = {name: function.code.variable("i64") for name in buffers}
-        self._horizon, self._waited = function.code.variable("double"), function.code.variable("i1")
+        self._horizon, self._entered = (function.code.variable(each) for each in ("double", "i64"))
+        self._was_outside, self._was_waiting = (function.code.variable("i1") for _ in range(2))
 
     def open(self) -> None:
         code = self._code
@@ -30,27 +31,35 @@ class Finds:
             code.store(code.select(code.op("icmp ne", overfull, 0), never, horizon), self._horizon)
 
     def close(self) -> None:
+        code = self._code
         for count, routine in zip(self._counts.values(), ("accept", "defer"), strict=False):
-            arguments = f"{STATE_AT}, {WORKER_AT}, {self._code.load(count, 'i64')}"
-            self._code.do(f"call void {self._function.state(routine, 'ptr').text}({arguments})")
-
-    def expect(self) -> None:
-        """Look at the bound vertex before it is updated."""
+            arguments = f"{STATE_AT}, {WORKER_AT}, {code.load(count, 'i64')}"
+            code.do(f"call void {self._function.state(routine, 'ptr').text}({arguments})")
         if self._priority:
+            entered = code.load(self._entered, "i64")
+            self._function.increase(code.at(WORKER_AT, WORKER.offset("entered")), entered)
+            code.store(constant(0), self._entered)
+
+    def note_priority(self) -> None:
+        """Look at the bound vertex before it is updated. `window` says what this tells."""
+        if self._priority:
+            code, state = self._code, self._function.state
             beyond, key = self._is_beyond()
-            was_updated = self._code.op(
-                "fcmp olt", key, self._function.state("untouched_from", "double")
-            )
-            self._code.store(self._code.op("and", beyond, was_updated), self._waited)
+            was_updated = code.op("fcmp olt", key, state("untouched_from", "double"))
+            never_released = code.op("fcmp ogt", key, state("farthest_horizon", "double"))
+            code.store(beyond, self._was_outside)
+            code.store(code.op("and", never_released, was_updated), self._was_waiting)
 
     def add(self, vertex: Value, meant: Value) -> None:
-        """With a priority, the vertex goes to the result or to the pile. It must be bound."""
+        """Append a vertex if `meant`. With a priority it must be bound, and may have to wait."""
         code = self._code
         if self._priority:
-            beyond, waited = self._is_beyond()[0], code.load(self._waited, "i1")
-            joins = code.op("and", code.op("and", meant, beyond), code.invert(waited))
+            beyond, waits = self._is_beyond()[0], code.load(self._was_waiting, "i1")
+            joins = code.op("and", code.op("and", meant, beyond), code.invert(waits))
             self.append("deferred", vertex, joins)
             meant = code.op("and", meant, code.invert(beyond))
+            enters = code.op("and", meant, code.load(self._was_outside, "i1"))
+            self._function.increase(self._entered, enters)
         self.append("found", vertex, meant)
 
     def _is_beyond(self) -> tuple[Value, Value]:

@@ -122,7 +122,7 @@ class RowSums:
             function.prefetch(function.slot(array, "ptr"), sender, element, nearest=False)
 
     def _add_terms(self, total: Value, start: Value, stop: Value) -> None:
-        """Add a part of the buffer to the vector at `total`. The buffer has room to read past it."""
+        """Add a part of the buffer to the vector at `total`. It may read past that part."""
         function, code, element = self._function, self._code, self._element
         position, again = function.counter(start), code.name("terms")
         code.begin(again)

@@ -109,9 +109,9 @@ def release(program: Translation, shape: Shape, name: str, operator: EdgeMap) ->
             function.bound[VERTEX.name] = vertex
             (key,) = function.evaluate(operator.priority)
             stays = code.op("fcmp ogt", key, function.state("horizon", "double"))
-            is_fresh = code.op("fcmp ogt", key, function.state("old_horizon", "double"))
+            is_fresh = code.op("fcmp ugt", key, function.state("old_horizon", "double"))
             if goal is not None:  # Those beyond it are dropped too.
-                matters = code.op("fcmp ole", key, goal)
+                matters = code.op("fcmp ule", key, goal)
                 stays, is_fresh = code.op("and", stays, matters), code.op("and", is_fresh, matters)
             finds.append("found", vertex, code.op("and", is_fresh, code.invert(stays)))
             finds.append("deferred", vertex, stays)
