@@ -75,6 +75,15 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
     return results
 
 
+def in_slices(work: Callable[[int, int], Result], size: int, least: int = 1 << 17) -> list[Result]:
+    """`work(start, stop)` on equal parts of `range(size)`, with the results in order.
+
+    There is a part for each thread, as far as each can have `least` items.
+    """
+    parts = min(count(), size // least) if size >= 2 * least else 1
+    return in_parallel(lambda k: work(size * k // parts, size * (k + 1) // parts), range(parts))
+
+
 def ahead(
     work: Callable[[Item], Result], items: Iterable[Item], most_threads: int, backlog: int
 ) -> Iterator[Result]:

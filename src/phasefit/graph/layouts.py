@@ -33,6 +33,22 @@ class Layout:
         """Stored edges: an undirected one counts in both directions."""
         return len(self.rows.outgoing.neighbors)
 
+    @property
+    def has_incoming(self) -> bool:
+        """Whether the incoming rows exist already, with weights or without."""
+        rows = self.rows
+        return not rows.directed or "incoming" in vars(rows) or "incoming" in self.cache
+
+    def incoming(self, weighted: bool) -> Adjacency:
+        """The incoming rows. Reversing the weights takes as long again, so they may be left out."""
+        rows = self.rows
+        if weighted or not (rows.directed and rows.weighted):
+            return rows.incoming
+        if "incoming" not in self.cache:
+            known = vars(rows).get("incoming") or transpose(rows.outgoing.without_weights())
+            self.cache.setdefault("incoming", known)
+        return self.cache["incoming"]
+
     @cached_property
     def incoming_edges(self) -> np.ndarray:
         """For each entry of the incoming rows, the same edge's position in the outgoing ones."""

@@ -39,7 +39,7 @@ def repays_layout(graph: Graph, name: str, searches: int) -> bool:
 
 
 def repays_incoming(graph: Graph, searches: int) -> bool:
-    if not graph.directed or "incoming" in vars(layouts.layout(graph, "plain").rows):
+    if layouts.layout(graph, "plain").has_incoming:
         return True
     return _repays(graph, searches, _INCOMING_S_PER_EDGE / _INCOMING_SAVES)
 

@@ -6,7 +6,6 @@ compiled, to report progress or an error, or when the tuner asks for a few itera
 
 import ctypes
 import functools
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,9 +167,8 @@ def build(program: Program) -> None:
     for code in program.usual_variant().methods.values():
         routines += map(routine_for, code.operators)
         weights = (None, np.dtype(np.float32))[: 1 + code.reads_weights]
-        raggedness = {False, any(each.dense for each in code.edge_maps)}
-        for weight, ragged in itertools.product(weights, raggedness):
-            kernels = Kernels.of(code, Shape(wide=False, weight=weight, ragged=ragged))
+        for weight in weights:
+            kernels = Kernels.of(code, Shape(wide=False, weight=weight))
             for number, operator in enumerate(code.operators):
                 if isinstance(operator, EdgeMap):
                     for direction in _DIRECTIONS[: 1 + bool(operator.sends)]:

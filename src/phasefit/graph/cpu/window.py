@@ -17,8 +17,8 @@ change in the scale of the weights is followed in both directions.
 the vertex has then been in a result. A vertex that is updated while it waits should not be listed
 again. A flag would cost a cache miss, so the kernel looks at its priority before the update. It
 waits already if that lies beyond every horizon so far and below every vertex's first priority.
-Should repeated entries fill the pile all the same, the horizon goes to infinity, until the window is
-cut short.
+Should repeated entries fill the pile all the same, the horizon goes to infinity, until the window
+is cut short.
 """
 
 import math

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from phasefit import memory
+from phasefit import memory, threads
 from phasefit.graph.backend import Job
 from phasefit.graph.cpu import edge_map, levels, queues, selection, sets, sweeps, vertex_operators
 from phasefit.graph.cpu.balance import BALANCERS
@@ -75,7 +75,7 @@ _STATE_FIELDS = frozenset(dict(STATE.struct._fields_))
 _RUN_STARTS = STATE.offset("call")
 
 
-_DEGREE_DEVIATION, _DEGREE_RANGE = map(FEATURES.index, ("degree_deviation", "degree_range"))
+_DEGREE_RANGE = FEATURES.index("degree_range")
 _DATA_FIELD = object.__basicsize__  # NumPy's C interface puts it right after the object's header.
 _word_at = ctypes.c_ssize_t.from_address
 
@@ -88,25 +88,13 @@ def address_of(array: np.ndarray) -> int:
 def shape_of(job: Job) -> Shape:
     """How the job's kernels read its graph."""
     rows = job.layout.rows.outgoing
-    vertices, edges = len(rows.offsets) - 1, len(rows.neighbors)
+    edges = len(rows.neighbors)
     wide = edges > NARROW_EDGES
     weight = rows.weights.dtype if rows.weights is not None and job.code.reads_weights else None
-    # Only a pull over every row asks, and a renumbered layout puts rows of one length together.
-    ragged = (
-        edges < 5 * vertices
-        and _has_dense_call(job.code)
-        and job.layout.rank is None
-        and job.features.item(_DEGREE_DEVIATION) > 0.5
-    )
-    return _shape(wide, weight, ragged)
+    return _shape(wide, weight)
 
 
 _shape = functools.cache(Shape)
-
-
-@functools.lru_cache(maxsize=256)
-def _has_dense_call(code: Translation) -> bool:
-    return any(each.dense for each in code.edge_maps)
 
 
 def routine_for(operator: nodes.Operator) -> Compiled:
@@ -208,7 +196,7 @@ class Workspace:
             state.order, state.rank = address_of(layout.order), address_of(layout.rank)
         self._point_at(self._outgoing, job, rows.outgoing)
         if self.code.reads_incoming:
-            self._point_at(self._incoming, job, rows.incoming)
+            self._point_at(self._incoming, job, layout.incoming(self.code.reads_weights))
         while self._needing_layout:
             setattr(*self._needing_layout.pop(), 0)
 
@@ -232,7 +220,7 @@ class Workspace:
         side, rows = self._outgoing, layout.rows.outgoing
         needs_layout = backward and not self.code.reads_incoming
         if backward:
-            side, rows = self._incoming, layout.rows.incoming
+            side, rows = self._incoming, layout.incoming(self.code.reads_weights)
             self._point_at(side, job, rows)
             if number in self._reading_edge_numbers:
                 side.edges, needs_layout = address_of(layout.incoming_edges), True
@@ -305,7 +293,7 @@ class Workspace:
         if not self._shape.wide:
             cache = job.layout.cache
             if (offsets := cache.get(rows)) is None:  # Of two threads' copies, one survives.
-                offsets = cache.setdefault(rows, rows.offsets.astype(np.int32))
+                offsets = cache.setdefault(rows, _narrowed(rows.offsets))
         side.offsets, side.neighbors = address_of(offsets), address_of(rows.neighbors)
         if self._shape.weight is not None and rows.weights is not None:
             side.weights, side.weight_bytes = address_of(rows.weights), rows.weights.itemsize
@@ -364,8 +352,16 @@ def _kept(job: Job, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
     return cache["cpu", key]
 
 
+def _narrowed(offsets: np.ndarray) -> np.ndarray:
+    """A copy of the offsets as int32."""
+    copy = np.empty(len(offsets), np.int32)
+    threads.in_slices(lambda a, b: np.copyto(copy[a:b], offsets[a:b]), len(offsets))
+    return copy
+
+
 def _nonempty(adjacency: Adjacency) -> np.ndarray:
-    offsets = adjacency.offsets
-    flags = np.zeros((len(offsets) - 1) // 64 * 64 + 64, bool)
-    np.not_equal(offsets[1:], offsets[:-1], out=flags[: len(offsets) - 1])
+    """A bitmap of the vertices that have an edge, in whole words of 64."""
+    starts, stops = adjacency.offsets[:-1], adjacency.offsets[1:]
+    flags = np.zeros(len(starts) // 64 * 64 + 64, bool)
+    threads.in_slices(lambda a, b: np.not_equal(starts[a:b], stops[a:b], flags[a:b]), len(starts))
     return np.packbits(flags, bitorder="little")

@@ -15,7 +15,10 @@ METHOD = Split("degree_mean", 6, "method=link", "method=sample")
 def rules_of_thumb(traits: Traits, device: str) -> tuple[Tree, ...]:
     """One tree per concern, direction first."""
     mapping = _on_cpu if device == "cpu" else _on_gpu
-    each = {name: (_direction(name), *mapping(name), *_stepping(name, device)) for name in traits.profiles}
+    each = {
+        name: (_direction(name), *mapping(name), *_stepping(name, device))
+        for name in traits.profiles
+    }
     for_run = METHOD if traits.methods else for_layout(dense=traits.leading == "dense")
     return (*by_profile(each), for_run, *(BLOCK_SIZE,) * (device == "cuda"))
 

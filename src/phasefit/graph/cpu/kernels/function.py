@@ -32,7 +32,6 @@ class Shape(NamedTuple):
 
     wide: bool  # Offsets are int64.
     weight: np.dtype | None
-    ragged: bool  # Rows are short and of mixed lengths, so a loop's end is hard to predict.
 
 
 def stored_as(dtype: np.dtype) -> str:
