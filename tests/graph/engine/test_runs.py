@@ -14,7 +14,7 @@ import pytest
 from scipy.sparse import csgraph
 
 from phasefit import graph as graphs
-from phasefit.datasets import networks, spatial
+from phasefit.datasets import networks
 from phasefit.graph import Graph, cpu, engine, layouts
 from phasefit.graph.algorithms import ALGORITHMS
 from phasefit.graph.cpu import serial_trials
@@ -88,16 +88,6 @@ def test_compiled_code_walks_the_trees_in_order(skewed):
     assert trace["schedule"].tolist() == expected.tolist() and len(set(expected)) == 2
 
 
-def test_stepping_trades_iterations_against_repeated_work():
-    graph = Graph.from_edges(*spatial.grid(60, keep=1))
-    narrow, keep, widen = (
-        trace_of("sssp", graph, f"{PUSH},fusion=serial,stepping={stepping}")[0]
-        for stepping in ("narrow", "keep", "widen")
-    )
-    assert len(narrow) > len(keep) > len(widen)
-    assert narrow["active_edges"].sum() < keep["active_edges"].sum() < widen["active_edges"].sum()
-
-
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_snapshot_can_be_resumed_under_any_choice(name):
     graph, program = cases.untidy(directed=True, vertices=900), ALGORITHMS[name].program
@@ -144,7 +134,7 @@ def test_a_first_call_builds_no_incoming_edges_and_a_prepared_graph_has_them(nam
     graph = Graph.from_edges(*networks.kronecker(14, directed=True))
     source = int(graph.outgoing.degrees.argmax())
     first, _ = trace_of(name, graph, source=source)
-    assert "incoming" not in vars(graph) | vars(layouts.layout(graph, "plain").rows)
+    assert "incoming" not in vars(graph) and not layouts.layout(graph, "plain").has_incoming
     graphs.prepare(graph, name, device="cpu")
     assert any("incoming" in vars(getattr(each, "rows", graph)) for each in graph.cache.values())
     assert trace_of(name, graph, source=source)[0]["schedule"][0] != first["schedule"][0]

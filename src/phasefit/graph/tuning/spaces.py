@@ -26,7 +26,8 @@ def by_run(program: Tunable, device: str) -> dict[str, list[str]]:
     if device == "cuda":
         space["block_size"] = [f"block_size={size}" for size in PARAMETERS[device]["block_size"]]
     if "stepping" in offered:
-        space["stepping"] = ["", *(f"stepping={value}" for value in offered["stepping"])]
+        fixed = [value for value in offered["stepping"] if value != "adapt"]
+        space["stepping"] = ["", *(f"stepping={value}" for value in fixed)]
     return space
 
 

@@ -46,7 +46,7 @@ class _Pull(Function):
         self.registers = {array: self.code.variable(e) for array, e in self._gathered.items()}
         self._totals = Totals(self, operator.then) if operator.then else None
         if operator.output:
-            finds = Finds(self, operator.priority)
+            finds = Finds(self, operator)
             with self.batches(BEGIN, END) as batch:
                 finds.open()
                 with self.code.count(*batch) as position:

@@ -88,7 +88,7 @@ class _Push(Function):
     def directly(self) -> None:
         """Call the function for each edge in turn."""
         code, operator = self.code, self._operator
-        finds = Finds(self, operator.priority) if operator.output else None
+        finds = Finds(self, operator) if operator.output else None
         if finds:
             finds.open()
             room = self.counter(BATCH)
@@ -126,7 +126,7 @@ class _Push(Function):
                 self.put(self.worker(column), code.load(kept, "i64"), value)
             self.increase(kept, self._matters())
         self._fetch_for_delivery(code.load(kept, "i64"))
-        finds = Finds(self, operator.priority) if operator.output else None
+        finds = Finds(self, operator) if operator.output else None
         if finds:
             finds.open()
         self.branchless = True

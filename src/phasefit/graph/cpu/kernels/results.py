@@ -4,7 +4,7 @@ import math
 
 from phasefit.graph.cpu.kernels.function import STATE_AT, WORKER_AT, Function
 from phasefit.graph.cpu.records import STATE, WORKER
-from phasefit.graph.operators.nodes import Routine, VertexMap, identity
+from phasefit.graph.operators.nodes import EdgeMap, VertexMap, identity
 from phasefit.translate.llvm.code import Value, constant, element_of
 
 
@@ -14,11 +14,15 @@ class Finds:
     At most a batch of vertices may be added between `open` and `close`.
     """
 
-    def __init__(self, function: Function, priority: Routine | None = None) -> None:
-        self._function, self._code, self._priority = function, function.code, priority
-        buffers = ("found", "deferred") if priority else ("found",)
+    def __init__(self, function: Function, edge_map: EdgeMap | None = None) -> None:
+        self._function, self._code = function, function.code
+        self._priority, self._goal = (
+            (edge_map.priority, edge_map.goal) if edge_map else (None, None)
+        )
+        buffers = ("found", "deferred") if self._priority else ("found",)
         self._counts = {name: function.code.variable("i64") for name in buffers}
-        self._horizon, self._entered = (function.code.variable(each) for each in ("double", "i64"))
+        self._horizon, self._goal_key = (function.code.variable("double") for _ in range(2))
+        self._entered = function.code.variable("i64")
         self._was_outside, self._was_waiting = (function.code.variable("i1") for _ in range(2))
 
     def open(self) -> None:
@@ -28,7 +32,12 @@ class Finds:
         if self._priority:
             overfull = code.load(code.at(STATE_AT, STATE.offset("overfull")), "i64")
             horizon, never = self._function.state("horizon", "double"), constant(math.inf, "double")
-            code.store(code.select(code.op("icmp ne", overfull, 0), never, horizon), self._horizon)
+            horizon = code.select(code.op("icmp ne", overfull, 0), never, horizon)
+            if self._goal:  # However wide the window is, the search ends at the goal.
+                (goal,) = self._function.evaluate(self._goal)
+                code.store(goal, self._goal_key)
+                horizon = code.select(code.op("fcmp olt", goal, horizon), goal, horizon)
+            code.store(horizon, self._horizon)
 
     def close(self) -> None:
         code = self._code
@@ -47,6 +56,9 @@ class Finds:
             beyond, key = self._is_beyond()
             was_updated = code.op("fcmp olt", key, state("untouched_from", "double"))
             never_released = code.op("fcmp ogt", key, state("farthest_horizon", "double"))
+            if self._goal:  # A vertex beyond the goal may have been dropped from the pile.
+                was_kept = code.op("fcmp ole", key, code.load(self._goal_key, "double"))
+                was_updated = code.op("and", was_updated, was_kept)
             code.store(beyond, self._was_outside)
             code.store(code.op("and", never_released, was_updated), self._was_waiting)
 

@@ -98,7 +98,7 @@ def release(program: Translation, shape: Shape, name: str, operator: EdgeMap) ->
     function = Function(program, shape, name)
     code, finds, least = (
         function.code,
-        Finds(function, operator.priority),
+        Finds(function, operator),
         _Extreme(function, "least"),
     )
     goal = function.evaluate(operator.goal)[0] if operator.goal else None
