@@ -28,7 +28,8 @@ def twice(cluster, tmp_path_factory):
     (folder / "stubs").mkdir()
     (folder / "stubs/cupy.py").write_text("raise ImportError('there is no driver')")
     environment = cluster.environment | {"PYTHONPATH": str(folder / "stubs")}
-    checkout = Checkout(folder, environment, device="auto", graphs=[GRAPH], tables=[])
+    settings = {"device": "auto", "exclusive": True, "graphs": [GRAPH], "tables": []}
+    checkout = Checkout(folder, environment, **settings)
     checkout.snakemake("--profile", "slurm")
     first = cluster.allocations(folder)
     checkout.snakemake("--profile", "slurm", "--forceall")
@@ -55,6 +56,15 @@ def test_only_rules_that_use_a_gpu_ask_for_one(twice):
     _, first, second = twice
     asked = {(a.comment.startswith("rule_prepare"), a.gpus) for a in first + second}
     assert asked == {(True, 0), (False, 1)}
+
+
+def test_only_timed_jobs_get_a_whole_node(cluster, twice):
+    _, first, second = twice
+    node_cpus = int(cluster.ask("sinfo", "--noheader", "--format=%c").split()[0])
+    for allocation in first + second:
+        given = cluster.ask("sacct", "-nPX", "-j", allocation.id, "-o", "AllocCPUS")
+        is_timed = allocation.comment.startswith(("rule_sweep", "rule_run", "rule_trace"))
+        assert (int(given) == node_cpus) == is_timed, allocation
 
 
 def test_refitting_leaves_nothing_to_do(twice):

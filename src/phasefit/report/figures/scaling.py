@@ -93,10 +93,13 @@ def _draw(images: Paths, numbers: pd.DataFrame) -> None:
     names = list(shown.row[~is_crowded].unique())
     with style.figure(*images, width_in=style.width_of(columns), height_in=height_in) as figure:
         panels = bars.panels(figure, len(groups), columns)
-        for axes, ((study, panel), own) in zip(panels, groups, strict=True):
+        studies = [study for (study, _), _ in groups]
+        for at, (axes, ((study, panel), own)) in enumerate(zip(panels, groups, strict=True)):
             _panel(axes, study, own, names)
+            if at % columns and studies[at - 1] == study:
+                axes.set_ylabel("")
             title = f"{style.wrapped(panel, 56 // columns)}\n{study} scaling"
-            axes.set_title(title, fontsize="medium")
+            axes.set_title(title, fontsize="small" if columns > 4 else "medium")
         looks = {bars.shorten(name, 24): style.series(slot) for slot, name in enumerate(names)}
         if is_crowded.any():
             looks["each data set"] = _FAINT
@@ -130,6 +133,8 @@ def _panel(axes: Axes, study: str, points: pd.DataFrame, names: list[str]) -> No
     top = 1.25 * max(ideal.max(), points[y].max())
     if study == "strong":  # With both axes logarithmic, the ideal is a straight line.
         axes.set(yscale="log", ylim=(0.8 * points[y].min(), top))
+        if points[y].min() > 0.5:
+            axes.set_yticks(ideal, [f"{step:.3g}" for step in ideal])
     else:
         axes.set_ylim(0, top)
     axes.set_xticks(counts, list(map(str, counts)))
