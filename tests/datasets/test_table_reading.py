@@ -48,6 +48,7 @@ SAVED_AS = {
     "numpy header": "# size price\n1.5e0 2e3\n-3.25 4e1\n1.25e-01 1234567\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "pandas index": ",size,price\n0,1.5,2000\n1,-3.25,40\n2,0.125,1234567\n",
+    "saved twice": ",Unnamed: 0,size,price\n0,0,1.5,2000\n1,1,-3.25,40\n2,2,0.125,1234567\n",
     "R's row names": '"size" "price"\n"a" 1.5 2000\n"b" -3.25 40\n"c" 0.125 1234567\n',
     "named index": ",size,price\nshop,,\na,1.5,2000\nb,-3.25,40\nc,0.125,1234567\n",
     "counted rows": "size price\n1 1.5 2000\n2 -3.25 40\n3 0.125 1234567\n",
@@ -125,6 +126,22 @@ def test_a_table_without_names_keeps_its_first_row(read):
 def test_the_numbers_that_pandas_gives_columns_are_not_values(read, index):
     values = np.random.default_rng(0).normal(size=(5, 3))
     assert read(pd.DataFrame(values).to_csv(index=index)).values.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("labels", [range(3), list("abc")])
+def test_numbers_beside_an_empty_corner_name_columns(read, labels):
+    found = read(pd.DataFrame(VALUES, labels, [400.5, 2020]).to_csv())
+    assert (found.columns, found.values.tolist()) == (("400.5", "2020.0"), VALUES)
+
+
+def test_the_row_numbers_that_r_quotes_are_no_values(read):
+    assert read('"1" 5 7\n"2" 6 3\n').values.tolist() == [[5, 7], [6, 3]]
+
+
+def test_a_first_row_in_equal_steps_is_mentioned(read):
+    text = "day,400.5,402.5,404.5\nMon,0.3,0.1,0.7\nTue,0.2,0.9,0.4\n"
+    assert "line 1 is read as values, but may be a --header" in str(read(text).reading)
+    assert "may be" not in str(read(text, header=False).reading)
 
 
 def test_what_lies_past_the_first_rows_is_read_as_strictly(read):

@@ -1,4 +1,4 @@
-"""The account of how a file was read, which the commands print."""
+"""The record of how a file was read, which the commands print in one line."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,7 +13,8 @@ class Reading:
     format: str = ""
     facts: list[str] = field(default_factory=list)  # Each choice that was made, with its reason.
     left_out: list[str] = field(default_factory=list)  # Lines and columns, unless asked for.
-    may_be_table: bool = False  # Of a graph whose file does not say that it is one.
+    doubts: list[str] = field(default_factory=list)  # Other readings, less likely but possible.
+    may_be_table: bool = False  # Whether a graph's file could just as well be a table.
     comments: int = 0  # The number of comment lines.
     first_rows: list[list[str]] = field(default_factory=list)  # Of delimited text, as split.
 
@@ -22,13 +23,19 @@ class Reading:
         if self.comments > _MAX_COMMENTS:
             raise InputError(f"it is past the limit of {_MAX_COMMENTS:,} comments. Remove them.")
 
+    @property
+    def warning(self) -> str:
+        """What the user should hear even without asking, or nothing."""
+        return "; ".join([*self.doubts, *_left_out(self.left_out)])
+
     def __str__(self) -> str:
-        parts, omitted = [f"read as {self.format}", *self.facts], list(self.left_out)
-        if self.comments:
-            omitted.append(f"{self.comments:,} comment {'lines' if self.comments > 1 else 'line'}")
-        if omitted:
-            parts.append(f"left out: {', '.join(omitted)}")
-        return "; ".join(parts)
+        comments = f"{self.comments:,} comment {'lines' if self.comments > 1 else 'line'}"
+        omitted = [*self.left_out, comments] if self.comments else self.left_out
+        return "; ".join([f"read as {self.format}", *self.facts, *self.doubts, *_left_out(omitted)])
+
+
+def _left_out(things: list[str]) -> list[str]:
+    return [f"left out: {', '.join(things)}"] if things else []
 
 
 def shown(text: str) -> str:

@@ -27,7 +27,7 @@ def prepare_graph(entry: Entry, files: Sequence[str], prepared: StrPath, facts: 
         if files:
             options = {key: entry[key] for key in _GRAPH_OPTIONS + _TEXT_OPTIONS if key in entry}
             found, reading = readers.load(files[0], **options)
-            _tell(files[0], reading)
+            _log_reading(files[0], reading)
         else:
             edges = catalog.generate_graph(entry["generator"], **entry.get("parameters", {}))
             found = graph.Graph.from_edges(*edges, parallel=entry.get("parallel", "min"))
@@ -43,7 +43,7 @@ def prepare_table(entry: Entry, files: Sequence[str], prepared: StrPath, facts: 
             options = {key: entry[key] for key in (*_TEXT_OPTIONS, "totals") if key in entry}
             found = table.read(files[0], entry.get("columns"), **options)
             values, columns = found.values, list(found.columns)
-            _tell(files[0], found.reading)
+            _log_reading(files[0], found.reading)
         else:
             values = catalog.generate_table(entry["generator"], **entry.get("parameters", {}))
             columns = [str(index) for index in range(values.shape[1])]
@@ -52,8 +52,8 @@ def prepare_table(entry: Entry, files: Sequence[str], prepared: StrPath, facts: 
     _record(facts, entry, files[0] if files else prepared, rows=len(values), columns=columns)
 
 
-def _tell(file: str, reading: Reading) -> None:
-    (log.warning if reading.left_out else log.info)("%s: %s", file, reading)
+def _log_reading(file: str, reading: Reading) -> None:
+    (log.warning if reading.warning else log.info)("%s: %s", file, reading)
 
 
 def _record(facts: StrPath, entry: Entry, file: StrPath, **size: Any) -> None:

@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,6 +34,7 @@ PLAIN = dict.fromkeys(WEIGHTED)
         "id,node1,node2,km\n7,1,2,0.5\n8,2,30,4\n",
         '"from" "to" "weight"\n"1" 1 2 0.5\n"2" 2 30 4\n',
         "V1 V2 V3\n1 1 2 0.5\n2 2 30 4\n",
+        '"1" 1 2 0.5\n"2" 2 30 4\n',
         "Roads,,\n1,2,0.5\n2,30,4\n",
         "Survey, spring, 2024\nsource,target,weight\n1,2,0.5\n2,30,4\n",
         "source,target,weight,note\n1,2,0.5\n2,30,4,late\n",
@@ -150,6 +152,42 @@ def test_whatever_is_left_out_is_mentioned(load_text, tmp_path):
         graph.read(tmp_path / "graph.txt")
 
 
+CLUB = pd.DataFrame(nx.karate_club_graph().edges) + 1
+
+
+def test_a_header_one_name_short_stands_above_row_names(read_text):
+    text = CLUB.set_axis(["giver", "taker"], axis=1).to_csv(sep="\t", index_label=False)
+    assert set(edges_of(read_text(text))) == set(map(tuple, CLUB.to_numpy().tolist()))
+
+
+def test_pandas_header_above_ids_from_one_is_refused(read_text):
+    with pytest.raises(InputError, match=r"no other line has the vertex 0.*--header"):
+        read_text(CLUB.to_csv(index=False))
+    assert read_text(CLUB.to_csv(index=False), header=True).num_edges == 78
+
+
+@pytest.mark.parametrize(
+    ("contents", "doubt", "option"),
+    [
+        ("0,1\n1,2\n2,3\n", "may be the header that pandas writes", {"header": False}),
+        (CLUB[[1, 0]].to_csv(header=False), "may be row numbers", {"columns": [0, 1, 2]}),
+    ],
+    ids=["header", "index"],
+)
+def test_a_less_likely_reading_gets_a_warning_until_it_is_ruled_out(
+    tmp_path, recwarn, contents, doubt, option
+):
+    (tmp_path / "a.csv").write_text(contents)
+    settled = graph.read(tmp_path / "a.csv", **option)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=doubt):
+        assert edges_of(graph.read(tmp_path / "a.csv")) == edges_of(settled)
+
+
+def test_a_title_does_not_choose_the_separator(read_text):
+    assert edges_of(read_text("Spring survey, 2024\n\n4|2\n")) == {(4, 2): None}
+
+
 def test_an_edge_list_is_directed_unless_told_otherwise(read_text):
     assert read_text("1 2\n2 1\n").num_edges == 2
     assert read_text("1 2\n2 1\n", directed=False).num_edges == 1
@@ -207,6 +245,8 @@ def test_numbers_of_every_length_are_exact_across_blocks(read_text, monkeypatch)
         ("0,1,2\n1,2,0.5\n2,3,1.0\n3,1,2.5\n3,4,1.5\n", "line 1 .*pandas names columns so"),
         ("0,1,2\nann,bob,1.5\nbob,eve,2\n", "line 1 .*--header or --no-header"),
         ("0,11,12\n1,12,13\n2,13,11\n", "first column may number the rows"),
+        ("giver\ttaker\n4\t11\t12\n9\t12\t13\n", "line 1 .*names 2 columns.*--columns"),
+        ("Source,Target,Type\n1,2,Undirected\n2,3,Mutual\n", "line 3 .*neither Directed nor"),
         ("1 -> 2\n2 -> 3\n", "any two of its columns"),
         ("# Bipartite graph\n1 1\n", "--bipartite"),
         ("person,friend\nann,bob\nbob,eve\n", "line 1 .*--header or --no-header"),

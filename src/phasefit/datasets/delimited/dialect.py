@@ -40,8 +40,8 @@ class Dialect(NamedTuple):
         return rf"(?m)^[ \t]*[{self.marks}]{rest}.*" if self.marks else "(?!)"
 
     @property
-    def remark(self) -> str:
-        """A pattern for a comment at the end of a line, which only blanks can set off."""
+    def trailing_comment(self) -> str:
+        """A pattern for a comment at the end of a line of blank-separated cells."""
         if self.separator != " " or "#" not in self.marks:
             return "(?!)"
         start = r"(?m)[ \t]# " if self.labels else r"(?m)[ \t]#"
@@ -51,8 +51,8 @@ class Dialect(NamedTuple):
         """The rows that hold anything, with their cells stripped."""
         texts = (line.text for line in lines)
         if self.separator == " ":
-            remark = re.compile(self.remark)
-            texts = (remark.sub("", text).replace("\t", " ").strip(" ") for text in texts)
+            comment = re.compile(self.trailing_comment)
+            texts = (comment.sub("", text).replace("\t", " ").strip(" ") for text in texts)
         reader = csv.reader(
             (text + "\n" for text in texts),
             delimiter=self.separator,
@@ -74,14 +74,9 @@ class Dialect(NamedTuple):
         return next((row.cells for row in self.split([Line(1, text[:100_000])])), [])
 
     def best_separator(self, lines: list[Line]) -> str:
-        """The one that turns the most digits into numbers, or else splits the most rows evenly."""
+        """The separator under which the most digits of these lines end up in numbers."""
         lines = lines[:100] + lines[100:][-100:]
-        tables = {}
-        for mark in SEPARATORS:
-            rows: list[Row] = []
-            with suppress(InputError):  # With the wrong separator, a wide row is one long cell.
-                rows.extend(self._replace(separator=mark).split(lines))
-            tables[mark] = [row.cells[:_JUDGED_CELLS] for row in of_usual_width(rows)]
+        tables = {mark: self._replace(separator=mark)._table(lines) for mark in SEPARATORS}
         scores = {mark: _score(table, mark) for mark, table in tables.items()}
         best = max(SEPARATORS[:-1], key=scores.__getitem__)
         if scores[" "] <= scores[best]:
@@ -91,8 +86,17 @@ class Dialect(NamedTuple):
         starts = [sum(all(map(numbers.is_number, x[:2])) for x in tables[m]) for m in (" ", best)]
         marked = [cell for cells in tables[" "] for cell in cells if best in cell]
         decimals = sum(numbers.is_number(cell) and cell[-1] != "," for cell in marked)
-        splits = scores[best][1] > 0
+        splits = 2 * scores[best].split_rows > scores[" "].split_rows
         return " " if not splits or starts[0] > starts[1] or 2 * decimals > len(marked) else best
+
+    def _table(self, lines: list[Line]) -> list[list[str]]:
+        """The first cells of the rows of the usual width, or nothing if only one line has it."""
+        rows: list[Row] = []
+        with suppress(InputError):  # With the wrong separator, a wide row is one long cell.
+            rows.extend(self.split(lines))
+        table = of_usual_width(rows)
+        is_title = len(table) == 1 and table[0].line != lines[-1]
+        return [] if is_title else [row.cells[:_JUDGED_CELLS] for row in table]
 
     def _swallows_rows(self, cells: Sequence[str]) -> bool:
         """Whether a cell of several lines holds one with the fields and numbers of a row."""
@@ -101,7 +105,7 @@ class Dialect(NamedTuple):
 
 
 def of_usual_width(rows: list[Row]) -> list[Row]:
-    """Rows of numbers count for more than prose, and of two equal widths the later wins."""
+    """The rows of the most common width. Numbers count for more, and a tie goes to later rows."""
     votes: Counter[int] = Counter()
     for _, cells in reversed(rows):
         found = [numbers.is_number(cell) for cell in cells[:3]]
@@ -110,10 +114,14 @@ def of_usual_width(rows: list[Row]) -> list[Row]:
     return [row for row in rows if len(row.cells) == width]
 
 
-def _score(table: list[list[str]], separator: str) -> tuple[int, int]:
-    """The digits in numbers, doubled if a header is split too, and the rows that are split."""
+class _Score(NamedTuple):
+    digits: int  # In cells that are numbers. They count twice if a header is split too.
+    split_rows: int
+
+
+def _score(table: list[list[str]], separator: str) -> _Score:
     found = ["".join(filter(numbers.is_number, cells)) for cells in table]
     digits = len(re.findall("[0-9]", "".join(found)))
     if not table or len(table[0]) < 2:
-        return digits, 0
-    return digits * (2 if separator != " " and not found[0] else 1), len(table)
+        return _Score(digits, 0)
+    return _Score(digits * (2 if separator != " " and not found[0] else 1), len(table))

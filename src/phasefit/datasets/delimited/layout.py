@@ -1,8 +1,12 @@
-"""Settles from a file's first lines where its rows start and how they are laid out.
+"""Works out from a file's first lines where its values start and how they are laid out.
 
-The table is the rows of the usual width, from the first that holds values. The row just above is
-its header if it fits, and whatever else is above is a title. A line that could be two of these is
-refused.
+    Soil readings           a title: any other line above the values
+    # taken in spring       a comment
+    plot;depth;ph           the header: the line just above the values, if it fits them
+    A;1,5;6,8               the values: the rows of the most common width, from the first one
+    B;2,0;7,1               that holds numbers where the later rows do
+
+`find` returns a `Layout`, and refuses a line that could be two of these.
 """
 
 import re
@@ -66,6 +70,26 @@ class Layout:
     def names(self) -> list[str]:
         return self.header or [""] * self.width
 
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the first column counts the rows, from 0 or from 1."""
+        return counts(self.column(0), 0) or counts(self.column(0), 1)
+
+    @property
+    def has_row_labels(self) -> bool:
+        """Whether the first column is R's or pandas' labels: it has no name, or R's quotes."""
+        if self.header:
+            return self.width > 1 and not self.header[0]
+        return self.counts_rows and bool(re.fullmatch(r'"1"[^"]+', self.sample[0].line.text))
+
+    @property
+    def short_title(self) -> Row | None:
+        """A title just above the values with one cell fewer. R writes a header so, too."""
+        for line, cells in self.titles[-1:]:
+            if line.number == self.after and len(cells) == self.width - 1 and not is_padded(cells):
+                return Row(line, cells)
+        return None
+
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.sample]
 
@@ -83,7 +107,8 @@ class Layout:
         reason = f"header on line {line.number}, one name short as R writes it above row names"
         return replace(self, header=["", *names], reason=reason, titles=titles)
 
-    def tell(self, reading: Reading) -> None:
+    def record(self, reading: Reading) -> None:
+        """Add this layout, and what it leaves out, to the record of the file."""
         if self.width > 1:
             reading.facts.append(f"separated by {self.dialect.separators}")
         reading.facts.append(self.reason)
@@ -122,7 +147,7 @@ def find(
     if options.header is False:
         return layout
     layout = _with_header(layout, known)
-    if layout.header is None and (options.header or _has_pandas_header(table)):
+    if layout.header is None and (options.header or _starts_with_labelled_header(layout)):
         return layout.headed()
     if options.header is None:
         _refuse_doubtful_titles(layout, above, known)
@@ -227,12 +252,18 @@ def _with_header(layout: Layout, known: Known | None) -> Layout:
     return layout
 
 
-def _has_pandas_header(table: list[Row]) -> bool:
-    """Whether the first row is pandas' 0, 1, 2 after the name of an index, which may be empty."""
-    index, *names = table[0].cells
-    if len(table) < 2 or numbers.is_number(index) or not counts(names, 0) or not names:
+def _starts_with_labelled_header(layout: Layout) -> bool:
+    """Whether the first row is numbers that name columns, beside a column of row labels.
+
+    Both `,2020,2021` above labels and pandas' `id,0,1` above an index are such rows.
+    """
+    (corner, *names), labels = layout.sample[0].cells, layout.column(0)[1:]
+    if not labels or not any(names) or not all(names[:-1]) or numbers.is_number(corner):
         return False
-    return not index or (len(names) > 1 and numbers.is_number(table[1].cells[0]))
+    if corner:
+        return counts(names, 0) and len(names) > 1 and numbers.is_number(labels[0])
+    is_index = len(labels) > 1 and (counts(labels, 0) or counts(labels, 1))
+    return counts(names, 0) or is_index or (all(labels) and not numbers.mostly_numbers(labels))
 
 
 def _refuse_doubtful_titles(layout: Layout, above: list[Row], known: Known | None) -> None:

@@ -208,7 +208,9 @@ def _without_comments(data: bytes, dialect: Dialect) -> tuple[bytes, int]:
     if not any(mark in data for mark in dialect.marks.encode()):
         return data, 0
     data, count = re.subn(dialect.comment.encode(), b"", data)
-    return re.sub(dialect.remark.encode(), b"", data) if b"#" in data else data, count
+    if b"#" in data:
+        data = re.sub(dialect.trailing_comment.encode(), b"", data)
+    return data, count
 
 
 def _by_integers(block: Block, shape: Shape) -> dict[int, Any] | None:

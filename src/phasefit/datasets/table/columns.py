@@ -30,6 +30,8 @@ def choose(
     """The positions of the wanted columns, by default the usable ones, and the names skipped."""
     if wanted is not None:
         return [_position(names, name) for name in wanted], ()
+    # A table that pandas has saved, loaded and saved again has its old index under this name.
+    usable = [keep and name != "Unnamed: 0" for name, keep in zip(names, usable, strict=True)]
     if not any(usable):
         raise InputError(f"it has no column of numbers among {listed(names)}")
     skipped = tuple(name for name, keep in zip(names, usable, strict=True) if not keep)

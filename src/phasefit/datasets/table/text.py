@@ -38,15 +38,14 @@ def read_text(
     reading: Reading,
 ) -> Table:
     with open_text(source, reading) as text:
-        layout, declared = _word_vectors(text, options) or (_layout(text, options), None)
+        layout, declared = _word_vectors(text, options) or (_layout(text, options, reading), None)
         reading.format = "a table" if declared is None else "word vectors"
-        layout.tell(reading)
+        layout.record(reading)
         names = [name or x for name, x in zip(layout.names, numbered(layout.width), strict=True)]
         if "\ufffd" in "".join(names):
             raise InputError(NOT_TEXT)
         usable = list(layout.numeric)
-        if layout.header and layout.header[0] in ("", "Unnamed: 0") and layout.width > 1:
-            usable[0] = False  # pandas and R save row labels as a first column without a name.
+        usable[0] &= not layout.has_row_labels
         chosen, skipped = choose(names, usable, wanted)
         blocks, last = _values(text, layout, chosen, names)
     count = sum(map(len, blocks))
@@ -82,19 +81,17 @@ def _word_vectors(text: Text, options: TextOptions) -> tuple[Layout, int | None]
     return (layout, None) if has_words and "." in first.text and options.decimal != "," else None
 
 
-def _layout(text: Text, options: TextOptions) -> Layout:
+def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
+    """The layout of a table. Without a header, its first line must be plainly values."""
     layout = layouts.find(text.lines(), options, _DIALECT)
     if layout is None or not any(layout.numeric):
         raise InputError("it holds no rows of numbers")
     if layout.header or options.header is not None:
         return layout
-    if layout.titles and layout.titles[-1].line.number == layout.after:
-        line, cells = layout.titles[-1]
-        labels = layout.column(0)
-        is_index = not layout.numeric[0] or counts(labels, 0) or counts(labels, 1)
-        if len(cells) == layout.width - 1 > 1 and is_index:
-            return layout.with_row_names()
-        if not is_padded(cells) and not line.text.startswith("%"):
+    if layout.short_title and layout.width > 2 and (layout.counts_rows or not layout.numeric[0]):
+        return layout.with_row_names()
+    for line, cells in layout.titles[-1:]:
+        if line.number == layout.after and not is_padded(cells) and not line.text.startswith("%"):
             raise line.error(
                 f"{len(cells)} fields, where the rows below have {layout.width}. Mend it, name the "
                 "--separator, or pass --no-header if it is a title."
@@ -106,14 +103,25 @@ def _layout(text: Text, options: TextOptions) -> Layout:
             "it has both words and numbers. Pass --header if it is one, or --skip-lines "
             f"{line.number} if it is a title."
         )
-    if not below or not all(re.fullmatch("[0-9]{1,18}", cell) for cell in first):
+    if not below:
         return layout
-    has_whole_row = any(all(cell.isdecimal() for cell in cells) for cells in below)
-    if counts(first, 0) and not has_whole_row and len(first) > 1 and layout.width > 2:
-        return layout.headed()  # pandas names columns so.
-    if _may_be_names(first, below, has_whole_row):
-        raise line.error(f"these could be column names or values. {HEADER_OR_NOT}")
+    if all(re.fullmatch("[0-9]{1,18}", cell) for cell in first):
+        has_whole_row = any(all(cell.isdecimal() for cell in cells) for cells in below)
+        if counts(first, 0) and not has_whole_row and len(first) > 1 and layout.width > 2:
+            return layout.headed()  # pandas names columns so.
+        if _may_be_names(first, below, has_whole_row):
+            raise line.error(f"these could be column names or values. {HEADER_OR_NOT}")
+    if _is_series(first) and not any(map(_is_series, below[:20])):
+        reading.doubts.append(f"line {line.number} is read as values, but may be a --header")
     return layout
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Whether the cells count from 0, are years, or rise in equal steps as wavelengths do."""
+    if len(cells) < 3 or not all(re.fullmatch(r"[0-9]{1,18}(\.[0-9]+)?", cell) for cell in cells):
+        return counts(cells, 0) or all(map(_is_year, cells))
+    steps = np.diff(np.array(cells, float))
+    return bool(steps[0] > 0 and np.allclose(steps, steps[0]))
 
 
 def _may_be_names(first: list[str], below: list[list[str]], has_whole_row: bool) -> bool:

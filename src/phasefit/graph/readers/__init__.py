@@ -91,16 +91,17 @@ def read(
     Repeated edges become one, whose weight is their "min", "max", "sum" or "count".
 
     The other options are needed only where a file is ambiguous, and its error then names the one.
-    A warning tells of any title, column or attribute that is left out unasked.
+    A warning tells of any title, column or attribute that is left out unasked, and of a first line
+    or column that could have been read in another way.
     """
     graph, reading = load(**locals())
-    if reading.left_out:
-        warnings.warn(f"{path}: left out: {', '.join(reading.left_out)}", stacklevel=2)
+    if reading.warning:
+        warnings.warn(f"{path}: {reading.warning}", stacklevel=2)
     return graph
 
 
 def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
-    """As `read`, with the account of how the file was read in place of a warning."""
+    """As `read`, with the record of how the file was read in place of a warning."""
     given = {name: value for name, value in options.items() if value is not None}
     if not given.get("skip_lines"):
         given.pop("skip_lines", None)

@@ -14,7 +14,10 @@ _AFFIX = "(node|vertex)?(id)?"
 _SOURCE = f"{_AFFIX}(source|src|from|origin|start|u){_AFFIX}"
 _TARGET = f"{_AFFIX}(target|tgt|dst|dest|destination|to|end|v){_AFFIX}"
 _WEIGHTS = "(edge)?weight.*|w", "(cost|length|distance).*|dist|value"
-_PAIRS = ("row", "col(umn)?"), ("a", "b"), ("i", "j"), ("follower.*", "follow(ee|ed).*")
+_PAIRS = (
+    *(("row", "col(umn)?"), ("a", "b"), ("i", "j"), ("ego", "alter"), ("citing", "cited")),
+    *(("follower.*", "follow(ee|ed).*"), ("sender(id)?", "(recipient|receiver)(id)?")),
+)
 _ROW_LABEL = "|index|row|(edge|link|row)id|unnamed0|indexlevel0"
 _KEY = "(edge|link|row|record)?(id|key|no|nr|number)|edge|link|pk|[of]id"
 _NO_WEIGHT = ".*id|key|timestamp|ts|unixts|date|year|type|label"
@@ -97,7 +100,7 @@ def names_two_kinds(source: str, target: str) -> bool:
     return bool(matching(people, [source, target]) and matching(things, [source, target]))
 
 
-def tell(
+def record(
     reading: Reading, columns: Sequence[int], names: Sequence[str], present: Iterable[int]
 ) -> None:
     """Note which columns were chosen, and which others of those `present` were left out."""

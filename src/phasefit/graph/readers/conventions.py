@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasefit.datasets.delimited.layout import Layout
+from phasefit.datasets.delimited.rows import Rows
 from phasefit.datasets.delimited.text import Line
 from phasefit.datasets.reading import listed
 from phasefit.errors import InputError
@@ -74,7 +75,9 @@ class Declared:
         return np.arange(1, size + 1) if fit else None
 
 
-def part_sides(edges: EdgeList, request: Request, names: Sequence[str], declared: Declared) -> None:
+def separate_sides(
+    edges: EdgeList, request: Request, names: Sequence[str], declared: Declared
+) -> None:
     """In a bipartite list, move the targets' ids past the sources', since each counts by itself."""
     sources, targets = edges.sources, edges.targets
     if not (declared.bipartite if request.bipartite is None else request.bipartite):
@@ -100,10 +103,19 @@ def part_sides(edges: EdgeList, request: Request, names: Sequence[str], declared
 def gephi_column(layout: Layout) -> int | None:
     """The column in which Gephi says of each edge whether it is directed."""
     for column in choose.matching("type", layout.names):
-        words = {cell.lower() for cell in layout.column(column) if cell}
-        if words and words <= {"directed", "undirected"}:
+        if any(cell.lower() in ("directed", "undirected") for cell in layout.column(column)):
             return column
     return None
+
+
+def are_directed(found: Rows, column: int) -> np.ndarray:
+    """Which rows Gephi's column marks as directed. An empty cell counts as one."""
+    import pyarrow.compute as pc
+
+    words = pc.utf8_lower(found.columns[column])
+    known = np.asarray(pc.match_substring_regex(words, "^((un)?directed)?$"))
+    found.refuse(~known, "the Type is neither Directed nor Undirected. Mend it, or use --directed.")
+    return np.asarray(pc.not_equal(words, "undirected"))
 
 
 class Attributes:

@@ -44,7 +44,7 @@ def read(source: Source, request: Request) -> Graph:
             raise edge.error("expected an edge: 'a' or 'e', two vertices and, if any, a weight")
         names = ["from", "to", *_NAMES[len(words)]]
         columns = choose.by_request(request.columns or [0, 1, len(words) - 1][: len(words)], names)
-        choose.tell(reading, columns, names, [] if request.columns else range(len(names)))
+        choose.record(reading, columns, names, [] if request.columns else range(len(names)))
 
         def rewrite(data: bytes) -> bytes:
             if b"n" in data or b"N" in data:

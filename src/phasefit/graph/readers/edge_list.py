@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from phasefit.datasets.delimited import layout as layouts
 from phasefit.datasets.delimited import rows
 from phasefit.datasets.delimited.dialect import Dialect
@@ -15,10 +13,16 @@ from phasefit.datasets.delimited.layout import Layout
 from phasefit.datasets.delimited.text import Text, open_text
 from phasefit.datasets.source import Source
 from phasefit.errors import InputError
+from phasefit.graph.readers import ambiguity, matrix
 from phasefit.graph.readers import columns as choose
-from phasefit.graph.readers import doubts, matrix
 from phasefit.graph.readers.columns import HOW_TO_CHOOSE
-from phasefit.graph.readers.conventions import Attributes, Declared, gephi_column, part_sides
+from phasefit.graph.readers.conventions import (
+    Attributes,
+    Declared,
+    are_directed,
+    gephi_column,
+    separate_sides,
+)
 from phasefit.graph.readers.request import Edges, Request
 from phasefit.graph.storage import Graph
 
@@ -37,23 +41,23 @@ class _Plan:
     directions: int | None  # Gephi's column that says whether an edge is directed.
     attributes: Attributes | None
 
-    def tell(self, request: Request, declared: Declared) -> None:
+    def record(self, request: Request, declared: Declared) -> None:
         reading, names = request.reading, self.layout.names
         reading.format = f"an edge list of {declared.publisher}".removesuffix(" of ")
         reading.may_be_table = not (
             declared.publisher or self.attributes or choose.names_both_ends(names)
         )
-        self.layout.tell(reading)
+        self.layout.record(reading)
         filled = [x for x, name in enumerate(names) if name or any(self.layout.column(x))]
         if self.attributes:
             names = ["", "", self.attributes.key, *names[3:]]
         present = [] if request.columns else [x for x in filled if x != self.directions]
-        choose.tell(reading, self.columns, names, present)
+        choose.record(reading, self.columns, names, present)
         if self.named:
             reading.facts.append("vertices have names")
 
     def blocks(self, text: Text) -> Iterator[tuple[Edges, Any]]:
-        """Each block's edges, and its cells of Gephi's column."""
+        """Each block's edges, and which of them are directed if a column says so."""
         layout, ends, weight = self.layout, self.columns[:2], self.columns[2:]
         # NumPy and pandas write whole numbers as 1.0 or 1e+00.
         whole = all(_kind(layout, end) == "whole" for end in ends)
@@ -65,7 +69,7 @@ class _Plan:
         def convert(found: rows.Rows) -> tuple[Edges, Any]:
             ids = found.names if self.named else partial(found.ids, hint=IF_NAMED)
             edges = ids(ends[0]), ids(ends[1]), found.weights(weight[0]) if weight else None
-            return edges, None if self.directions is None else found.columns[self.directions]
+            return edges, None if self.directions is None else are_directed(found, self.directions)
 
         shape = rows.Shape(layout.dialect, layout.width, types, may_end_early=True, hint=_IF_RAGGED)
         rewrite = self.attributes.rewrite if self.attributes else bytes
@@ -86,24 +90,24 @@ def read(
         if not attributes and (as_matrix := matrix.recognise(layout, request)):
             return matrix.read_text(text, as_matrix, request)
         declared = declared or Declared.by(layout.comments)
-        layout = doubts.settle_header(layout, request)
+        layout = ambiguity.settle_header(layout, request)
         columns = _columns(layout, request, declared, attributes is not None)
         named = _has_names(layout, columns) if request.named is None else request.named
         # Where the caller gives the direction, each line is one edge, whatever the file declares.
         directions = gephi_column(layout) if request.directed is None else None
         directed = declared.directed if request.directed is None else None
         plan = _Plan(layout, columns, named, directions, attributes)
-        plan.tell(request, declared)
+        plan.record(request, declared)
         if directions is not None:
-            return _by_direction(plan.blocks(text), request)
+            return request.build_mixed(list(plan.blocks(text)), None)
         edges = request.collect(part for part, _ in plan.blocks(text))
     if attributes:
         attributes.finish(edges, request)
     declared.check_count(edges, request)
-    part_sides(edges, request, [layout.names[end] for end in columns[:2]], declared)
+    separate_sides(edges, request, [layout.names[end] for end in columns[:2]], declared)
     num_lines = len(edges)
     graph = request.build(edges, declared.ids(edges) if ids is None else ids, directed)
-    doubts.check_first_lines(graph, num_lines, layout, columns, request)
+    ambiguity.check_first_lines(graph, num_lines, layout, columns, request)
     return graph
 
 
@@ -133,12 +137,14 @@ def _columns(
             wanted = [*wanted[:2], 2]
         return choose.by_request(wanted, layout.names)
     filled = [column for column in range(layout.width) if any(layout.column(column))]
+    if not layout.header and layout.has_row_labels and len(filled) > 2:
+        return tuple(filled[1:4])
     if len(filled) < 2:
         raise first.error("expected an edge: a source, a target and, if any, a weight")
     if layout.header and layout.width <= _MAX_NAMED_COLUMNS:
         width = layout.width if layout.header[-1] else filled[-1] + 1
         kinds = [_kind(layout, column) for column in range(width)]
-        return choose.by_header(layout.header[:width], kinds, doubts.has_index(layout))
+        return choose.by_header(layout.header[:width], kinds, ambiguity.has_index(layout))
     if len(filled) > _MAX_UNNAMED_COLUMNS:
         raise first.error(
             f"{len(filled)} columns have no header that names the ends. {HOW_TO_CHOOSE} If this is "
@@ -150,8 +156,8 @@ def _columns(
         return tuple(filled[:2])
     if [layout.numeric[column] for column in filled[:3]] in ([False] * 3, [True, False, True]):
         raise first.error(f"any two of its columns may hold the vertices. {HOW_TO_CHOOSE}")
-    if len(layout.sample) > 2 and not declared.publisher and doubts.has_index(layout):
-        raise first.error(f"the first column may number the rows or hold sources. {HOW_TO_CHOOSE}")
+    if not declared.publisher:
+        ambiguity.check_first_column(layout, request)
     weighted = any(re.search("(?i)[0-9]|^(nan?|inf)$", cell) for cell in layout.column(filled[2]))
     return tuple(filled[: 3 if weighted else 2])
 
@@ -169,13 +175,3 @@ def _has_names(layout: Layout, columns: Sequence[int]) -> bool:
     if kinds == {"text", "real"}:
         raise layout.sample[0].line.error(f"this is no edge between two names. {HOW_TO_CHOOSE}")
     return "text" in kinds
-
-
-def _by_direction(blocks: Iterator[tuple[Edges, Any]], request: Request) -> Graph:
-    import pyarrow.compute as pc
-
-    parts = []
-    for edges, directions in blocks:
-        undirected = np.asarray(pc.equal(pc.utf8_lower(directions), "undirected"))
-        parts.append((edges, ~undirected))
-    return request.build_mixed(parts, None)

@@ -52,6 +52,8 @@ def _parse(format: str, data: bytes) -> Any:
 
     if format == "json":
         document = json.loads(data) | {"multigraph": True}
+        if "nodes" not in document or not {"links", "edges"} & document.keys():
+            raise InputError("JSON must list 'nodes' and 'edges', as networkx.node_link_data does")
         return nx.node_link_graph(document, edges="links" if "links" in document else "edges")
     if format == "gml":
         return nx.parse_gml(_standard_gml(data), label=None)

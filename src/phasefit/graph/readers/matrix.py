@@ -39,7 +39,7 @@ def from_array(
     if array.ndim != 2 or array.shape[0] != array.shape[1] or array.dtype.kind not in "biuf":
         raise InputError(
             f"a graph's matrix must be square and real, and this is {array.dtype} of the shape "
-            f"{array.shape}"
+            f"{array.shape}. If it lists edges, pass its columns to Graph.from_edges."
         )
     request.reading.may_be_table = request.format != "mtx"
     require_room(array.shape[0], getattr(array, "nnz", 0), weighted=True)
@@ -87,8 +87,8 @@ def recognise(layout: Layout, request: Request) -> Layout | None:
     likely = no_loops or binary or np.mean(zeros) > 0.4
     symmetric = all(row[j] == table[j][i] for i, row in enumerate(table) for j in range(i))
     if _heads_labels(names[1:], found.sample):
-        # pandas numbers the rows and columns of a few edges alike too.
-        is_narrow = size <= _WIDEST_EDGE_LIST and counts(names[1:], 0)
+        # pandas and R number the rows and columns of a few edges alike too.
+        is_narrow = size <= _WIDEST_EDGE_LIST and _are_defaults(names[1:])
         return found if likely or (symmetric and size > 2) or not is_narrow else None
     if size < 3 or choose.names_both_ends(names):
         return None
@@ -120,7 +120,7 @@ def read_text(text: Text, layout: Layout, request: Request) -> Graph:
         labels = found.names(0).to_pylist() if labelled else []
         return sparse.csr_array(found.numbers(columns, names)), labels
 
-    layout.tell(request.reading)
+    layout.record(request.reading)
     types = dict.fromkeys(columns, "float64") | ({0: "string"} if labelled else {})
     blocks = list(
         rows.read(text, layout.after, rows.Shape(layout.dialect, layout.width, types), convert)

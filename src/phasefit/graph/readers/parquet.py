@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from phasefit.datasets.source import Source
 from phasefit.errors import InputError
 from phasefit.graph.readers import columns as choose
-from phasefit.graph.readers.conventions import Declared, part_sides
+from phasefit.graph.readers.conventions import Declared, separate_sides
 from phasefit.graph.readers.request import Request
 from phasefit.graph.storage import Graph
 from phasefit.graph.storage.edge_list import EdgeList, require_room
@@ -37,7 +37,7 @@ def _edges(file: "pq.ParquetFile", request: Request) -> EdgeList:
         columns = choose.by_header(names, kinds)
     else:
         columns = choose.by_request(request.columns, names)
-    choose.tell(request.reading, columns, names, [] if request.columns else range(len(names)))
+    choose.record(request.reading, columns, names, [] if request.columns else range(len(names)))
     request.reading.may_be_table = not choose.names_both_ends(names)
     chosen = [names[column] for column in columns]
     require_room(0, file.metadata.num_rows, len(chosen) > 2, "the declared graph")
@@ -51,7 +51,7 @@ def _edges(file: "pq.ParquetFile", request: Request) -> EdgeList:
         edges.append(sources, targets, weights)
     if not len(edges):
         raise InputError("it has no edges")
-    part_sides(edges, request, chosen[:2], Declared())
+    separate_sides(edges, request, chosen[:2], Declared())
     return edges
 
 
