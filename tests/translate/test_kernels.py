@@ -1,5 +1,9 @@
 """Plain functions that `@kernel` compiles."""
 
+import os
+import signal
+import threading
+
 import numpy as np
 import pytest
 
@@ -40,3 +44,16 @@ def test_a_strided_array_and_a_failed_allocation_raise():
         last_of_many(9, np.arange(3, 9)[::2])
     with pytest.raises(MemoryError):
         last_of_many(2**58, np.arange(3, 9))
+
+
+@kernel
+def count_for_ever(counts):
+    while counts[0] >= 0:
+        counts[1] += 1
+
+
+def test_ctrl_c_stops_a_while_loop():
+    count_for_ever(np.full(2, -1))
+    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start() or count_for_ever(np.zeros(2, int))

@@ -10,6 +10,7 @@
 Arguments are numbers, C-contiguous NumPy arrays, None, or tuples of those. The function may make
 arrays for its own use, and returns one number or nothing. Indices are trusted and never negative.
 It is compiled for each combination of types in about a tenth of a second, and releases the GIL.
+Ctrl-C stops it within a `while` loop.
 """
 
 import ctypes
@@ -32,7 +33,9 @@ from phasefit.translate.values import Static
 _DATA = object.__basicsize__
 _SHAPE = _DATA + 16
 _FRAME = Value("%frame", "ptr")
-_RUN = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
+# With this kind of prototype, ctypes raises the error that a signal's handler has left.
+_RUN = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)
+_TURNS_PER_CHECK = 1 << 17
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -125,6 +128,10 @@ class _Lowering(Lowering):
         return index
 
 
+class _Turn(ir.Stmt):
+    """The start of a turn of a `while` loop."""
+
+
 class _Renderer(ScalarRenderer):
     """An array is a variable for its address, and one for each of its extents."""
 
@@ -132,6 +139,7 @@ class _Renderer(ScalarRenderer):
         super().__init__()
         self._lowered = lowered
         self._variables: dict[str, Value] = {}
+        self._thread = self.code.call("PyEval_SaveThread", [], "ptr")
 
     def text(self) -> str:
         code, lowered = self.code, self._lowered
@@ -149,6 +157,7 @@ class _Renderer(ScalarRenderer):
         code.begin("end")
         for name in self._local_arrays():
             code.call("free", [self._variable(name, "ptr")], "void")
+        code.call("PyEval_RestoreThread", [self._thread], "void")
         code.do(f"ret {code.invert(self._variable('out of memory', 'i1'))}")
         head = f"define zeroext i1 @run({_FRAME}) nounwind {{"
         return "\n".join([*code.declarations, head, *code.body(), "}"])
@@ -169,9 +178,16 @@ class _Renderer(ScalarRenderer):
             return self.code.op("icmp ne", self.code.load(self._element(node), "i8"), 0)
         return self.code.load(self._element(node), element_of(node.dtype))
 
+    def statement(self, node: ir.Stmt) -> None:
+        if isinstance(node, ir.While):
+            node = ir.While(node.where, (_Turn(node.where), *node.body))
+        super().statement(node)
+
     def effect(self, node: ir.Stmt) -> None:
         code = self.code
         match node:
+            case _Turn():
+                self._check_signals_at_times()
             case ir.Store(value=value):
                 self._store(self.expression(value), self._element(node))
             case ir.Allocate(_, array, shape):
@@ -189,6 +205,15 @@ class _Renderer(ScalarRenderer):
                     last = code.at(_FRAME, len(self._lowered.inputs), "i64")
                     self._store(self.expression(value), last)
                 code.jump("end")
+
+    def _check_signals_at_times(self) -> None:
+        code = self.code
+        self.write("loop turns", turns := code.op("add", self._variable("loop turns", "i64"), 1))
+        with code.when(code.op("icmp eq", code.op("urem", turns, _TURNS_PER_CHECK), 0)):
+            code.call("PyEval_RestoreThread", [self._thread], "void")
+            status = code.call("PyErr_CheckSignals", [], "i32")
+            code.call("PyEval_SaveThread", [], "ptr")
+            code.jump_unless(code.op("icmp eq", status, 0), "end")
 
     def _local_arrays(self) -> list[str]:
         statements = ir.walk(tuple(self._lowered.block))
