@@ -22,6 +22,7 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 from phasefit.device import cache
 
@@ -75,7 +76,9 @@ class _KernelCache(NullCache):
         self._dispatcher = dispatcher
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
+        # numba's own cache refreshes the whole context here. That takes half a second, and
+        # loaded code needs only the allocator.
+        rtsys.initialize(context)
         stored = cache.read(self._entry(signature))
         return None if stored is None else CompileResult._rebuild(context, *pickle.loads(stored))
 

@@ -20,8 +20,8 @@ from phasefit import __version__, progress
 from phasefit.device import cache
 from phasefit.graph.operators.translation import Translation
 
-_LOAD_S, _COMPILE_S = 0.7, 10.0
-_LONG_CALL_S = 0.002
+_LOAD_S, _COMPILE_S = 0.5, 10.0
+_LONG_CALL_S = 0.001
 _MARKER = f"cpu/runtime-{__version__}-{sys.implementation.cache_tag}"
 
 _spent_s = 0.0
