@@ -41,7 +41,8 @@ def unite(there: Rows, back: Rows, merge: int, dtype: np.dtype | type | None) ->
 
     def fill(share: tuple[int, int]) -> slice:
         start = room[share[0]]
-        end = _unite(*there, *back, share, merge, start, offsets[1:], neighbors, weights)
+        sides, united = (*there[:2], *back[:2]), (offsets[1:], neighbors)
+        end = _unite(sides, there[2], back[2], share, merge, start, united, weights)
         return slice(start, end)
 
     kept = in_parallel(fill, equal_shares(room))
@@ -97,20 +98,17 @@ def _scatter(
 
 @jit(nogil=True)
 def _unite(
-    offsets: np.ndarray,
-    heads: np.ndarray,
+    sides: tuple[np.ndarray, ...],
     weights: np.ndarray | None,
-    back_offsets: np.ndarray,
-    tails: np.ndarray,
     back_weights: np.ndarray,
     share: tuple[int, int],
     merge: int,
     start: int,
-    degrees: np.ndarray,
-    neighbors: np.ndarray,
+    united: tuple[np.ndarray, np.ndarray],
     merged: np.ndarray | None,
 ) -> int:
     """Merge the two rows of each vertex in `share`. Write from `start` on, and return the end."""
+    (offsets, heads, back_offsets, tails), (degrees, neighbors) = sides, united
     end, beyond = np.uint64(start), np.int32(2**31 - 1)
     for vertex in range(share[0], share[1]):
         out, out_end = np.uint64(offsets[vertex]), np.uint64(offsets[vertex + 1])
