@@ -80,9 +80,8 @@ class Program:
         self.roles = {parameter.name: _role(parameter) for parameter in parameters}
         self._defaults = {each.name: each.default for each in parameters}
         self._required = {each.name for each in parameters if each.default is each.empty}
-        self._has_plain_parameters = all(
-            each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters
-        )
+        are_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
+        self._positional_count = len(parameters) if are_plain else -1
         # Nobody changes the globals of our own algorithms, so a call need not look at them.
         self._may_change = not driver.__module__.startswith("phasefit.graph.algorithms.")
         self._variants: dict[tuple[Argument, ...], Variant] = {}
@@ -116,25 +115,31 @@ class Program:
         self, graph: Graph, args: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[Variant, dict[str, Any]]:
         """The variant for a call, and the arguments by name, with ids turned into vertices."""
-        kinds, values, roles = [], self._by_name(args, named), self.roles
-        for name, value in values.items():
-            kind, values[name] = _converted(graph, name, roles[name], value)
+        if named or len(args) != self._positional_count:
+            args = self._in_order(args, named)
+        kinds, values = [], {}
+        for (name, role), value in zip(self.roles.items(), args):  # noqa: B905 (it is slower)
+            if role == VERTEX:
+                kind, values[name] = _A_VERTEX, graph.index_of(value)
+            else:
+                kind, values[name] = _converted(graph, name, role, value)
             kinds.append(kind)
-        return self._variant(tuple(kinds)), values
+        found = self._variants.get(key := tuple(kinds))
+        return self._variant(key) if found is None or self._may_change else found, values
 
-    def _by_name(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """Every parameter's value, in order. `inspect` is slow, so it only sees unusual calls."""
         given = dict(zip(self._defaults, args, strict=False), **named)
-        if self._has_plain_parameters and len(given) == len(args) + len(named):
+        if self._positional_count >= 0 and len(given) == len(args) + len(named):
             values = self._defaults | given
             if len(values) == len(self._defaults) and given.keys() >= self._required:
-                return values
+                return list(values.values())
         try:
             bound = self._signature.bind(*args, **named)
         except TypeError as error:
             raise InputError(f"{self.name}{self._signature}: {error}") from None
         bound.apply_defaults()
-        return bound.arguments
+        return list(bound.arguments.values())
 
     def from_sources(self, sources: Iterable[Any]) -> dict[str, Any]:
         """Arguments that hand these ids to its parameters for vertices, in order."""
@@ -152,9 +157,7 @@ class Program:
 
     def _variant(self, kinds: tuple[Argument, ...]) -> Variant:
         found = self._variants.get(kinds)
-        if found is None or (
-            self._may_change and not all(each.is_current() for each in found.methods.values())
-        ):
+        if found is None or not all(each.is_current() for each in found.methods.values()):
             arguments = dict(zip(self.roles, kinds, strict=True))
             methods = {
                 method: translate(self.name, driver, arguments, options)  # type: ignore[arg-type]
@@ -213,8 +216,6 @@ def _example(parameter: inspect.Parameter, role: str) -> Argument:
 
 
 def _converted(graph: Graph, name: str, role: str, value: Any) -> tuple[Argument, Any]:
-    if role == VERTEX:
-        return _A_VERTEX, graph.index_of(value)
     if role == "vertices":
         if isinstance(value, str) or not isinstance(value, Iterable):
             raise InputError(f"{name} must be a list of vertex ids, such as [{value!r}]")

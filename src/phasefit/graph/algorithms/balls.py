@@ -11,8 +11,8 @@ from typing import Any
 
 from phasefit.graph.operators import Operators
 
-_ROUNDING = 1 + 1e-9  # Summed from its other end, a path may seem longer by less than this factor.
-_SAMPLE, _NEIGHBORS_IN_A_STEP = 16, 3
+ROUNDING = 1 + 1e-9  # Summed from its other end, a path may seem longer by less than this factor.
+_SAMPLE, _NEIGHBORS_IN_A_STEP, _SKEW_OF_HUBS = 16, 3, 2
 _FEW_EDGES = 32  # The growth of a smaller ball says little about the graph.
 
 
@@ -23,7 +23,7 @@ def distances_from_both_ends(
 
     `distance` starts as 0 at the source and `to_target` at the target. Both are infinite elsewhere.
     """
-    step = _first_step(g)
+    step, growth = _first_step(g)
     # For each ball: the vertices that it last touched, and the least distance outside it.
     near, near_next, near_step, near_edges = g.set_of(source), 0.0, step, 0
     far, far_next, far_step, far_edges = g.set_of(target), 0.0, step, 0
@@ -33,13 +33,16 @@ def distances_from_both_ends(
             near_radius = near_next + max(min(near_step, bound - near_next - far_next), 0.0)
             near = _grow(g, near, distance, near_next, near_radius, target, False)
             near_next, shortest, edges = _measure(g, near, distance, to_target, near_radius)
-            near_step, near_edges = near_step * _speed_up(edges, near_edges), near_edges + edges
+            near_step, near_edges = (
+                near_step * _adapt(edges, near_edges, growth),
+                near_edges + edges,
+            )
         else:
             far_radius = far_next + max(min(far_step, bound - near_next - far_next), 0.0)
             far = _grow(g, far, to_target, far_next, far_radius, source, True)
             far_next, shortest, edges = _measure(g, far, to_target, distance, far_radius)
-            far_step, far_edges = far_step * _speed_up(edges, far_edges), far_edges + edges
-        bound = min(bound, shortest * _ROUNDING)
+            far_step, far_edges = far_step * _adapt(edges, far_edges, growth), far_edges + edges
+        bound = min(bound, shortest * ROUNDING)
 
     def follow(u: int, v: int, weight: float) -> None:
         if distance[u] + weight + to_target[v] <= bound:
@@ -85,8 +88,11 @@ def _measure(
     return outside, shortest, g.sum(touched, lambda v: (g.degree(v) + 1) * int(own[v] <= radius))
 
 
-def _first_step(g: Operators) -> float:
-    """A distance within which a vertex at the end of an edge has a few neighbours, by a sample."""
+def _first_step(g: Operators) -> tuple[float, float]:
+    """A step that reaches a few neighbours of a sampled edge's head, and how fast steps may grow.
+
+    Among hubs they grow slowly, since a ball that reaches one can fill the graph in one long step.
+    """
     weights, degrees = 0.0, 1
     for number in range(min(_SAMPLE, g.num_vertices)):
         vertex = g.num_vertices * number // _SAMPLE
@@ -94,10 +100,12 @@ def _first_step(g: Operators) -> float:
             edge = number % g.degree(vertex)
             weights += g.weights(vertex)[edge]
             degrees += g.degree(g.neighbors(vertex)[edge])
-    return _NEIGHBORS_IN_A_STEP * weights / degrees if weights else 1.0
+    has_hubs = degrees * g.num_vertices > _SKEW_OF_HUBS * _SAMPLE * g.num_edges
+    return _NEIGHBORS_IN_A_STEP * weights / degrees if weights else 1.0, 1.3 if has_hubs else 2.0
 
 
-def _speed_up(gained: int, earlier: int) -> float:
+def _adapt(gained: int, earlier: int, growth: float) -> float:
+    """The factor for a ball's next step, from the edges that it has just gained and had earlier."""
     if earlier < _FEW_EDGES:
         return 1.0
-    return 2.0 if 3 * gained < 2 * earlier else 0.5 if gained > 3 * earlier else 1.0
+    return growth if 3 * gained < 2 * earlier else 0.5 if gained > 3 * earlier else 1.0

@@ -17,7 +17,7 @@ import numpy as np
 
 from phasefit.errors import InputError
 from phasefit.graph import engine, preparation
-from phasefit.graph.algorithms.balls import distances_from_both_ends, settle
+from phasefit.graph.algorithms.balls import ROUNDING, distances_from_both_ends, settle
 from phasefit.graph.algorithms.checks import WrongAnswerError
 from phasefit.graph.algorithms.labels import as_ids
 from phasefit.graph.algorithms.neighbors import has_edge
@@ -118,8 +118,10 @@ def _by_weights(g: Operators, source: int, target: int, parent: Any, from_both_e
     length = distance[target]
 
     def adopt(u: int, v: int, weight: float) -> None:
-        is_final = not from_both_ends or (distance[v] <= radius) | (to_target[v] < math.inf)
-        if is_final & (distance[u] + weight <= distance[v]) & (distance[v] <= length):
+        matters = not from_both_ends or (distance[v] <= radius) | (
+            distance[v] + to_target[v] <= length * ROUNDING
+        )
+        if matters & (distance[u] + weight <= distance[v]) & (distance[v] <= length):
             parent[v] = min(parent[v], u)
 
     frontier, seen = g.set_of(source), g.levels()

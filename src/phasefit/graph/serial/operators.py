@@ -84,6 +84,7 @@ class WholeProgram(Statements):
         listed = self._flags("listed")
         self._append(vertex, self.code.invert(self.get(listed, vertex, "i1")))
         self.put(listed, vertex, _TRUE)
+        self.write("(flagged)", _TRUE)
 
     def _flags(self, name: str) -> Value:
         return self.scratch(name, "i1", zeroed=True)
@@ -125,7 +126,9 @@ class WholeProgram(Statements):
             self._flag("allowed", RECEIVERS, _FALSE)
         if operator.output:
             self.put(self._sizes(), self.read(OUTPUT), self.variable("(found)"))
-            self._flag("listed", OUTPUT, _FALSE)
+            with self.code.when(self.variable("(flagged)", "i1")):
+                self._flag("listed", OUTPUT, _FALSE)
+            self.write("(flagged)", _FALSE)
 
     def _send(self, operator: EdgeMap, sender: Value) -> None:
         """Call the function on one vertex's edges."""
@@ -153,7 +156,18 @@ class WholeProgram(Statements):
             self.block(operator.function.body)
             if operator.output:
                 with code.when(self.variable("(received)", "i1")):
-                    self._append_once(receiver)
+                    self._append_receiver(operator, receiver)
+
+    def _append_receiver(self, operator: EdgeMap, receiver: Value) -> None:
+        """A receiver that now fails the function's guard cannot receive again, so needs no flag."""
+        if not (operator.settles and operator.guard):
+            self._append_once(receiver)
+            return
+        self.branch(
+            self.evaluate(operator.guard)[0],
+            lambda: self._append_once(receiver),
+            lambda: self._append(receiver, _TRUE),
+        )
 
     def _send_nearest(self, operator: EdgeMap, priority: nodes.Routine) -> None:
         """Vertices beyond the horizon wait in the frontier, and those beyond the goal leave it."""

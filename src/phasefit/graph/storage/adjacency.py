@@ -10,6 +10,7 @@ from phasefit.device.lazy import jit, prefers_numpy
 from phasefit.graph.storage import reversing
 from phasefit.graph.storage.sorting import TOTAL, Chunk, Rows, Stream, sort_into_rows
 
+_FEW_EDGES = 1 << 18  # With the vertices. One thread reverses these.
 _CACHED_EDGES = 1 << 22  # More than these are sorted by way of buckets.
 
 
@@ -69,6 +70,8 @@ def from_pairs(
 def transpose(adjacency: Adjacency) -> Adjacency:
     """Reverse every edge."""
     edges = len(adjacency.neighbors)
+    if edges + len(adjacency.offsets) <= _FEW_EDGES:
+        return Adjacency(*reversing.transpose_alone(_parts(adjacency)))
     if edges <= _CACHED_EDGES and not prefers_numpy(edges):
         return Adjacency(*reversing.transpose_in_cache(_parts(adjacency)))
     return _merge(adjacency, [True])

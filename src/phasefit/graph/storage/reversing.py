@@ -6,6 +6,44 @@ from phasefit.device.lazy import jit
 from phasefit.graph.storage.sorting import CHUNK, HEAVIEST, TOTAL, Rows, close_gaps
 from phasefit.threads import count as thread_count
 from phasefit.threads import in_parallel
+from phasefit.translate.llvm.kernel import kernel
+
+
+def transpose_alone(rows: Rows) -> Rows:
+    """Reverse every edge on one thread, in one call that needs no numba."""
+    offsets, neighbors, weights = rows
+    new_weights = None if weights is None else np.empty(len(weights), weights.dtype)
+    reverse = np.empty(len(offsets), np.int64), np.empty(len(neighbors), np.int32), new_weights
+    _transpose(offsets, neighbors, weights, *reverse)
+    return reverse
+
+
+@kernel
+def _transpose(
+    offsets: np.ndarray,
+    heads: np.ndarray,
+    weights: np.ndarray | None,
+    new_offsets: np.ndarray,
+    tails: np.ndarray,
+    new_weights: np.ndarray,
+) -> None:
+    cursors = np.zeros(len(offsets), np.int32)
+    for head in heads:
+        cursors[head] += 1
+    total = 0
+    for vertex in range(len(offsets)):
+        new_offsets[vertex] = total
+        cursors[vertex], total = total, total + cursors[vertex]
+    # Each edge's tail, as a running maximum. A loop over each row would mispredict the row's end.
+    starts = np.zeros(len(heads) + 1, np.int32)
+    for vertex in range(1, len(offsets)):
+        starts[offsets[vertex]] = vertex
+    tail = 0
+    for edge in range(len(heads)):
+        tail, slot = max(tail, starts[edge]), cursors[heads[edge]]
+        cursors[heads[edge]], tails[slot] = slot + 1, tail
+        if weights is not None:
+            new_weights[slot] = weights[edge]
 
 
 def transpose_in_cache(rows: Rows) -> Rows:
