@@ -1,6 +1,6 @@
 """Autotuned graph and data-mining kernels, in a pipeline that sizes its own jobs.
 
-Names resolve on first use, so that importing the package loads nothing heavy.
+Each name's module is imported when the name is first used, so importing the package is quick.
 """
 
 from importlib import import_module
@@ -8,7 +8,7 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _SUBPACKAGES = ("graph", "history", "mining", "phases", "placement", "reserve")
-_HOMES = {
+_MODULES = {
     "TranslationError": "errors",
     "describe": "registry",
     "phase": "markers",
@@ -16,7 +16,7 @@ _HOMES = {
     "snakefile": "study.config",
 }
 
-__all__ = [*_HOMES, *_SUBPACKAGES]
+__all__ = [*_MODULES, *_SUBPACKAGES]
 
 TYPE_CHECKING = False  # Importing typing would double the import's cost.
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> object:
     if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

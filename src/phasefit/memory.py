@@ -1,4 +1,4 @@
-"""Refusing, before allocation, what cannot fit in memory."""
+"""Finds how much memory this process may use, and refuses work that needs more."""
 
 import os
 import resource
@@ -13,7 +13,7 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def require(size_bytes: float, what: str) -> None:
-    """Raise an error that gives the size needed, unless this process may use that much."""
+    """Raise InputError if `size_bytes` is past the limit. `what` starts the error's sentence."""
     if size_bytes > limit_bytes():
         raise InputError(
             f"{what} needs {size_bytes / 2**30:,.1f} GiB of memory, and this process may use "
@@ -32,7 +32,10 @@ def limit_bytes() -> int:
 
 
 def cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's cgroups and their ancestors: of version 2, or version 1 of a controller."""
+    """The folders of this process's cgroups and their ancestors.
+
+    Under cgroups version 1, those of the named controller, such as "memory" or "cpu".
+    """
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

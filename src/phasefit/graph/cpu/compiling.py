@@ -1,7 +1,8 @@
-"""The runtime's routines, which numba compiles one by one and once for all programs.
+"""Decorators for the CPU runtime's functions, and the addresses of their compiled code.
 
-They reach each other, and a program's generated kernels, through addresses, so that patterns
-compose at run time. None of this code allocates, raises or counts references.
+numba compiles each routine by itself, once for all programs. Routines call each other, and a
+program's generated kernels, through function pointers, so a schedule is put together at run time
+with no further compiling. None of this code allocates, raises or counts references.
 """
 
 import functools

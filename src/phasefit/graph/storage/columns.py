@@ -1,4 +1,4 @@
-"""Users' columns of ids and weights, from lists, NumPy, pandas or Arrow, as the builder takes them.
+"""Converts users' ids and weights from lists, NumPy, pandas or Arrow, and checks them.
 
 Integer ids become a NumPy array and string ids an Arrow one.
 """

@@ -55,10 +55,11 @@ class EdgeList:
         return len(self.sources) + (self._names.waiting if self._names else 0)
 
     def append(self, sources: Any, targets: Any, weights: np.ndarray | None) -> None:
+        """Add edges. Refuses a weight that is not finite, and more edges than fit in memory."""
         if self._parallel == "count" or (self._parallel == "sum" and weights is None):
             weights = np.ones(len(sources), np.float32)
         require_room(0, len(self) + len(sources), weights is not None)
-        self._admit(sources, targets)
+        self._check_id_kind(sources, targets)
         if weights is not None:
             _refuse_non_finite(sources, targets, weights)
             so_far = np.empty(0, np.float32) if self.weights is None else self.weights
@@ -76,7 +77,7 @@ class EdgeList:
         Integer `ids` must ascend without repeats. Strings may come in any order.
         """
         if ids is not None:
-            self._admit(ids)
+            self._check_id_kind(ids)
         span = self._dense_span() if ids is None and self._names is None else 0
         if span:  # Ids serve as positions until the edges are sorted, which halves the look-ups.
             require_room(span, len(self), self.weights is not None)
@@ -101,7 +102,7 @@ class EdgeList:
             refuse_overflow(ids, rows)
         return ids, rows if directed else adjacency.mirror(rows)
 
-    def _admit(self, *columns: Any) -> None:
+    def _check_id_kind(self, *columns: Any) -> None:
         """Let the first ids decide between integers and strings, and refuse the other kind."""
         named = {not isinstance(column, np.ndarray) for column in columns if len(column)}
         if len(self):

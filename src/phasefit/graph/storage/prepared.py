@@ -20,6 +20,7 @@ _ALIGNMENT = 4096
 
 
 def write(path: StrPath, facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Write the named arrays, and a header that has the `facts` and each array's checksum."""
     version = 1 if "ids" in arrays else 2
     layout = {
         name: {"dtype": array.dtype.str, "length": len(array), "crc32": zlib.crc32(array.data)}
