@@ -6,6 +6,11 @@ from all alike. The rank of vertices that no edge leaves is spread in the same w
 
 A round is limited by the memory that it moves, so only each vertex's share is kept, and ranks are
 stored in the last round alone. A round that turns out to have converged is run again for that.
+
+The error shrinks by as little as `damping` in a round, so a tight tolerance takes over 100 of them.
+Once the error falls that slowly, each round goes further by a share of the step over the last two
+(second-order Richardson iteration: Golub and Varga, 1961). That needs a third of the rounds on an
+undirected graph. Directed cycles can make it diverge, so that share is cut when it does not help.
 """
 
 import math
@@ -25,6 +30,9 @@ from phasefit.graph.programs import program
 from phasefit.graph.storage import Graph
 from phasefit.registry import describe
 
+_USUAL_TOL, _USUAL_MAX_ITER = 1e-6, 100
+_NEAR_ROUNDING = 1e-14  # A change this small gains nothing from momentum.
+
 
 @program(name="pagerank")
 def power_iteration(
@@ -37,10 +45,12 @@ def power_iteration(
     personalization: VertexArray = None,
     dangling: VertexArray = None,
     start: VertexArray = None,
+    with_momentum: bool = False,
 ) -> Any:
     even = 1.0 / g.num_vertices
     rank, total = g.vertex_array(dtype, None), g.vertex_array(dtype, 0.0)
-    share, next_share = g.vertex_array(dtype, None), g.vertex_array(dtype, None)
+    share = g.vertex_array(dtype, 0.0 if with_momentum else None)
+    next_share = g.vertex_array(dtype, None)
     if weighted:
         strength = g.vertex_array(np.float64, 0.0)
 
@@ -71,11 +81,17 @@ def power_iteration(
         landing = jump if dangling is None else dangling[v]
         value = dtype((1.0 - damping) * jump + damping * stranded * landing + damping * total[v])
         total[v] = 0.0
+        if with_momentum:  # `next_share` still holds the round before the last.
+            ahead = value + momentum * (value - next_share[v] * parts(v))
+            return abs(value - share[v] * parts(v)), assign(v, value if is_last else ahead)
         unsent = assign(v, value)
         return abs(next_share[v] - share[v]) * parts(v), unsent
 
     change, stranded, rounds, is_last = math.inf, 0.0, 0, max_iter == 0
     unsent = g.sum(g.vertices, lambda v: assign(v, even if start is None else start[v]))
+    root = math.sqrt(1.0 - damping * damping)
+    momentum, most_momentum = 0.0, (1.0 - root) / (1.0 + root)
+    checked_round, checked_change = 0, math.inf
     while not is_last:
         if not change < tol:
             share, next_share = next_share, share
@@ -83,6 +99,20 @@ def power_iteration(
         is_last = change < tol or rounds == max_iter
         g.edge_map(g.vertices, send)
         change, unsent = g.sum(g.vertices, renew)
+        if with_momentum and rounds == checked_round + (4 if momentum else 2):
+            rate = (change / checked_change) ** (1.0 / (rounds - checked_round))
+            if change < _NEAR_ROUNDING or (momentum and g.directed and rate > damping):
+                momentum = most_momentum = momentum / 2 if momentum > 0.1 else 0.0
+            elif rate > 1.1 * math.sqrt(most_momentum):  # The root is the rate with momentum.
+                momentum = most_momentum
+            checked_round, checked_change = rounds, change
+    if with_momentum:  # It may overshoot a rank that is less than the error.
+        positive = g.sum(g.vertices, lambda v: max(rank[v], 0.0))
+
+        def clip(v: int) -> None:
+            rank[v] = max(rank[v], 0.0) / positive
+
+        g.vertex_map(g.vertices, clip)
     return rank, change
 
 
@@ -116,6 +146,7 @@ def pagerank(
         weighted=weighted,
         personalization=_jumps(engine.checked(graph), personalization),
         dtype=dtype,
+        may_accelerate=True,
         device=device,
         schedule=schedule,
         keep_on_device=keep_on_device,
@@ -138,6 +169,7 @@ def iterate(
     *,
     weighted: bool = False,
     dtype: Any = np.float64,
+    may_accelerate: bool = False,
     **options: Any,
 ) -> tuple[np.ndarray, bool]:
     """The ranks, and whether they converged.
@@ -155,8 +187,15 @@ def iterate(
     if weighted := bool(weighted) and engine.checked(graph).weighted:
         refuse_negative_weights(graph, "weighted pagerank")
     rounds, real = min(int(max_iter), 2**62), np.dtype(dtype).type
+    if may_accelerate and real is np.float64 and _gets_momentum(damping, tol, max_iter):
+        options["with_momentum"] = True
     ranks, change = PROGRAM(graph, float(damping), float(tol), rounds, real, weighted, **options)
     return ranks, change < tol
+
+
+def _gets_momentum(damping: float, tol: float, max_iter: int) -> bool:
+    """Only a call that asks for more precision than usual. Others get the plain rounds' ranks."""
+    return damping < 1 and 0 < tol < _USUAL_TOL and max_iter >= _USUAL_MAX_ITER
 
 
 def _jumps(graph: Graph, personalization: Mapping[Any, float] | None) -> np.ndarray | None:
@@ -198,6 +237,10 @@ def verify(
         if np.abs(expected - previous).sum() < tol:
             break
     close = np.isclose(ranks, expected, rtol=1e-9 if ranks.dtype == np.float64 else 1e-3, atol=0)
+    if vertices and _gets_momentum(damping, tol, max_iter):
+        # Both are within `change / (1 - damping)` of the true ranks, by different routes.
+        change = tol + 10 * np.abs(expected - previous).sum()
+        close |= np.abs(ranks - expected).sum() <= change / (1 - damping)
     expect(graph, close, "a rank is the iteration's")
 
 
