@@ -8,33 +8,35 @@ import time
 from pathlib import Path
 
 from phasefit.monitor import journal
-from phasefit.snakemake import tickets
-from phasefit.snakemake.batches.mailbox import EVENTS, ORDERS, Mailbox
+from phasefit.snakemake import job_specs
+from phasefit.snakemake.batches.mailbox import COMMANDS, EVENTS, Mailbox
 
 
-def pretend(ticket: tickets.Ticket) -> None:
-    output = Path(ticket.key.rule, dict(ticket.key.wildcards)["i"])
+def pretend(spec: job_specs.JobSpec) -> None:
+    output = Path(spec.key.rule, dict(spec.key.wildcards)["i"])
     output.parent.mkdir(exist_ok=True)
     output.touch()
-    with ticket.recording(None, None):
+    with spec.recording(None, None):
         started = {"event": "start", "t": 0, "pid": 1, "scope": "command", "resident": None}
         for record in (started, [0.5, 2_000_000, 0.01, 0, 0, None, None]):
-            journal.append(str(ticket.follower().path), record)
+            journal.append(str(spec.follower().path), record)
 
 
 def main() -> None:
     folder, *_, limit_s = sys.argv[1:]
-    mail = Mailbox(Path(tickets.unshield(folder), ORDERS), Path(tickets.unshield(folder), EVENTS))
+    mail = Mailbox(
+        Path(job_specs.unescape(folder), COMMANDS), Path(job_specs.unescape(folder), EVENTS)
+    )
     mail.send("ready", left_s=float(limit_s))
     while mail.silent_s < 60:
         mail.flush()
         time.sleep(0.05)
-        for order in mail.receive():
-            if order["word"] == "job":
-                pretend(*tickets.decode(order["tickets"]).values())
-                mail.send("started", number=order["number"])
-                mail.send("ended", number=order["number"], code=0)
-            elif order["word"] == "close":
+        for command in mail.receive():
+            if command["type"] == "job":
+                pretend(*job_specs.decode(command["specs"]).values())
+                mail.send("started", number=command["number"])
+                mail.send("ended", number=command["number"], code=0)
+            elif command["type"] == "close":
                 mail.send("closed")
                 mail.flush()
                 return

@@ -75,7 +75,7 @@ def measure(folder: Path, commands: dict[str, list[str]]) -> list[dict]:
         recording = Recording(Job(name), folder).__enter__()
         started.append((recording, subprocess.Popen(recording.wrap(command))))
     with ThreadPoolExecutor(len(started)) as pool:
-        costs = list(pool.map(cost_of, [resident for _, resident in started]))
+        costs = list(pool.map(cost_of, [supervisor for _, supervisor in started]))
     for recording, _ in started:
         recording.finish("ok")
     runs = history.runs(folder).set_index("run_id")
@@ -86,15 +86,15 @@ def measure(folder: Path, commands: dict[str, list[str]]) -> list[dict]:
     ]
 
 
-def cost_of(resident: subprocess.Popen) -> dict:
+def cost_of(supervisor: subprocess.Popen) -> dict:
     memory = None
     # It is left a zombie, whose own CPU time can still be read.
-    while not os.waitid(os.P_PID, resident.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+    while not os.waitid(os.P_PID, supervisor.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
         with suppress(StopIteration):
-            memory = workloads.kernel_says(f"{resident.pid}/status", "VmHWM:")
+            memory = workloads.kernel_says(f"{supervisor.pid}/status", "VmHWM:")
         time.sleep(0.1)
-    ticks = Path(f"/proc/{resident.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    resident.wait()
+    ticks = Path(f"/proc/{supervisor.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    supervisor.wait()
     cpu_s = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
     return {"monitor_cpu_s": cpu_s, "monitor_mem_bytes": memory}
 

@@ -105,7 +105,7 @@ class NewerFormatError(FormatError):
 
 
 def provenance(path: StrPath) -> dict[str, Any]:
-    """What a table records of its origin: kind, format and code versions, host and the rest."""
+    """Return a table's metadata: its kind, format and code versions, host and anything added."""
     with _open(path) as file:
         return _provenance(path, file)
 

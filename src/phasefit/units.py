@@ -1,4 +1,4 @@
-"""Amounts as people read them."""
+"""Formats amounts for people: 1536 bytes as "1.5 KiB", and 200 seconds as "3.33 min"."""
 
 
 def show_bytes(size: float) -> str:
@@ -15,15 +15,5 @@ def show_seconds(seconds: float) -> str:
 
 
 def time_unit(seconds: float) -> tuple[int, str]:
-    """The unit that suits this long a time, as (seconds in it, name)."""
+    """Return the unit that suits this long a time, as its seconds and its name."""
     return (1, "s") if seconds < 180 else (60, "min") if seconds < 3 * 3600 else (3600, "h")
-
-
-def show_byte_hours(byte_seconds: float) -> str:
-    """Memory held over time."""
-    return f"{show_bytes(byte_seconds / 3600)}·h"
-
-
-def show_hours(seconds: float, of: str) -> str:
-    """Cores or cards held over time."""
-    return show_seconds(seconds).replace(" ", f" {of}·")

@@ -159,4 +159,4 @@ def test_a_file_counts_when_its_makers_time_shows_a_reading_later():
     files = MemoryFiles(0)
     files.update([], 200 * MIB, 0, 0)
     files.update([], 200 * MIB, 0, 0.02)
-    assert files.bytes_beyond(0) + files.doubt_bytes == 200 * MIB
+    assert files.bytes_beyond(0) + files.uncertain_bytes == 200 * MIB

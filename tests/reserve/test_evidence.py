@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import first_run
-from phasefit.history import evidence
+from phasefit.history import run_arrays
 from phasefit.reserve import Declared, Fits
 
 MB = 10**6
@@ -27,7 +27,7 @@ def run(mb, features=(), **columns):
 
 
 def reserved(runs, features=(), input_bytes=1000):
-    fits = Fits(evidence.of_rows(runs))
+    fits = Fits(run_arrays.of_rows(runs))
     return (
         fits.reserve("a", input_bytes, DECLARED, "code", features=dict(features)).memory.value / MB
     )

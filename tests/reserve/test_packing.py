@@ -64,7 +64,7 @@ def test_a_job_larger_than_the_budget_runs_alone():
 
 def test_idle_cores_are_lent_but_not_by_or_to_a_timed_job():
     profile = {"threads": 2, "cores": Curve.of([0, 3], [2, 0]), "duration_s": 9}
-    job, timed = flat(1, **profile), flat(1, timed=True, **profile)
+    job, timed = flat(1, **profile), flat(1, exclusive=True, **profile)
     budget = Budget(100, 2)
     assert not Node(budget, [at(job, 1)]).fits(job.at_start)
     assert Node(budget, [at(job, 3)]).fits(job.at_start)
@@ -110,8 +110,8 @@ def test_a_job_is_held_before_its_peak_while_another_overstays():
 
 
 def test_the_youngest_is_requeued_only_when_no_job_can_move():
-    growing = at(flat(10, duration_s=10), 1, 50, heading_bytes=90)
+    growing = at(flat(10, duration_s=10), 1, 50, projected_bytes=90)
     assert guard([growing, growing], 150, 0.5) == ({1}, None)
     assert guard([growing, growing], 130, 0.5).requeue == 1
     assert guard([growing], 10, 0.5) == (frozenset(), None)
-    assert guard([growing, growing], 130, 0.5, beyond={1}) == ({0}, None)
+    assert guard([growing, growing], 130, 0.5, unstoppable={1}) == ({0}, None)

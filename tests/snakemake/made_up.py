@@ -9,8 +9,10 @@ SNAKEMAKE_MB = 450
 
 
 def session(folder, site_limit=lambda task, name: None, **options):
-    made = Session(Options(history=folder, **options), Amounts(None, None, 0), say=print)
-    made.booker = type(made.booker)(made.booker.limits, (SNAKEMAKE_MB - 50) // 2, site_limit)
+    made = Session(Options(history=folder, **options), Amounts(None, None, 0), notify=print)
+    made.request_builder = type(made.request_builder)(
+        made.request_builder.limits, (SNAKEMAKE_MB - 50) // 2, site_limit
+    )
     return made
 
 
@@ -23,18 +25,18 @@ def task(name="a", mem_mb=4000, place="slurm", told=(), size=1000, attempt=1, re
 
 def start(session, task):
     """What the attempt reserves."""
-    session.issue(booking := session.book(task))
-    return booking.amounts
+    session.issue(request := session.request_for(task))
+    return request.amounts
 
 
 def use(session, task, mb, status="ok"):
     """Write the journal of an attempt. With no `status` it stays open."""
-    (ticket,) = session.tickets_of(task)
-    recording = Recording(ticket.job(), session.history, ticket.run_id).__enter__()
+    (spec,) = session.specs_of(task)
+    recording = Recording(spec.job(), session.history, spec.run_id).__enter__()
     begun = {"event": "start", "t": 0, "pid": 1, "scope": "command", "resident": None}
     exited = {"event": "exit", "t": 10, "status": status, "code": 0, "largest_bytes": 0}
     for record in [begun, [10, int(mb * MB), 1, 0, 0, None, None], *[exited] * bool(status)]:
-        journal.append(str(ticket.follower().path), record)
+        journal.append(str(spec.follower().path), record)
     if status:
         recording.finish(status)
 

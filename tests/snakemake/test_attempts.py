@@ -79,12 +79,12 @@ def test_no_more_than_declared_is_asked_for_until_a_run_has_needed_it(tmp_path):
 
 def test_a_sibling_that_ends_lowers_the_others_and_one_that_grows_raises_them(tmp_path):
     run, waiting = session(tmp_path), task("c")
-    assert run.book(waiting).amounts.mem_mb == finish(run, task("a"), 200).mem_mb == 4000
-    assert 200 < run.book(waiting).amounts.mem_mb - SNAKEMAKE_MB < 400
+    assert run.request_for(waiting).amounts.mem_mb == finish(run, task("a"), 200).mem_mb == 4000
+    assert 200 < run.request_for(waiting).amounts.mem_mb - SNAKEMAKE_MB < 400
     start(run, growing := task("b"))
     use(run, growing, 1500, status=None)
     run.catch_up()
-    assert 1500 < run.book(waiting).amounts.mem_mb - SNAKEMAKE_MB < 2000
+    assert 1500 < run.request_for(waiting).amounts.mem_mb - SNAKEMAKE_MB < 2000
 
 
 def test_what_a_job_is_told_settles(tmp_path):
@@ -92,7 +92,7 @@ def test_what_a_job_is_told_settles(tmp_path):
     for _ in range(8):
         run, job = session(tmp_path), task(mem_mb=500, place="local", told=["mem_mb"])
         start(run, job)
-        told.append(run.tickets_of(job)[0].told.get("mem_mb", 500))
+        told.append(run.specs_of(job)[0].told.get("mem_mb", 500))
         use(run, job, 0.5 * told[-1])
         run.succeeded(job)
     assert 250 < told[-1] < 500 and len(set(told[1:])) == 1
@@ -105,7 +105,7 @@ def test_a_job_that_fails_on_what_it_was_told_is_told_its_declaration_and_rememb
     assert run.failed(job)
     job = task(place="local", told=["mem_mb"])
     assert finish(run, job, 100) == job.declared
-    assert not run.tickets_of(job)[0].told
+    assert not run.specs_of(job)[0].told
     assert list(history.runs(tmp_path).status[-2:]) == ["out_of_memory", "ok"]
     assert start(run, task("b", place="local")).mem_mb > fitted.mem_mb
 
@@ -124,7 +124,7 @@ def test_a_history_that_cannot_be_read_stops_nothing(tmp_path, monkeypatch):
         raise OSError(116, "Stale file handle")
 
     taught(tmp_path)
-    monkeypatch.setattr("phasefit.history.evidence.gather", stale)
+    monkeypatch.setattr("phasefit.history.run_arrays.latest_runs", stale)
     monkeypatch.setattr("phasefit.monitor.Follower.poll", stale)
     run = session(tmp_path)
     assert finish(run, task(), 100).mem_mb == 4000

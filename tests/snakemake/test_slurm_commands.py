@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.harness.workflows import wait_until
 from phasefit.snakemake import rules, slurm
-from phasefit.snakemake.amending import Amender
-from phasefit.snakemake.conducting import _alike_in_arrays
 from phasefit.snakemake.jobs import Rule
+from phasefit.snakemake.main_process import _alike_in_arrays
+from phasefit.snakemake.queue_updates import QueueUpdater
 from tests.snakemake.made_up import finish, session, start, task, taught, use
 
 
@@ -55,7 +55,7 @@ def command(tmp_path, monkeypatch):
 def test_only_slurms_own_lines_about_this_job_make_a_kill(tmp_path, command, line, cause):
     calls = command("sacct", "echo FAILED")
     (tmp_path / "log").write_text(f"Building DAG\n{line}\nError in rule\n")
-    assert slurm.cause_of_death("77", tmp_path / "log", {}) == cause
+    assert slurm.kill_cause("77", tmp_path / "log", {}) == cause
     assert len(calls()) == (cause is None)
 
 
@@ -98,57 +98,59 @@ def test_what_cannot_safely_be_lowered_is_kept(code, place, storage, kept):
 
 def test_an_array_gets_its_longest_tasks_time_and_its_largest_ones_memory(tmp_path):
     run = taught(tmp_path)
-    small = run.book(task())
-    bookings = _alike_in_arrays([small.asking(mem_mb=999), small.asking(runtime=50)], {"all"})
-    assert [booking.amounts for booking in bookings] == [(999, 50, 1)] * 2
+    small = run.request_for(task())
+    requests = _alike_in_arrays([small.asking(mem_mb=999), small.asking(runtime=50)], {"all"})
+    assert [request.amounts for request in requests] == [(999, 50, 1)] * 2
 
 
 @pytest.fixture
 def queue(tmp_path):
-    """A session, its amender and nine ready jobs, of which it has submitted those admitted."""
+    """A session, its updater and nine ready jobs, of which it has submitted those admitted."""
     run = session(tmp_path / "history")
-    amender = Amender(run, wake=lambda: None)
+    updater = QueueUpdater(run, wake=lambda: None)
     ready = [task(str(size), size=size) for size in range(1000, 1009)]
 
     def submit():
-        admitted = amender.admit(ready) if amender.needs_scouts else list(ready)
+        admitted = updater.admit(ready) if updater.needs_trial_jobs else list(ready)
         for job in admitted:
             ready.remove(job)
             start(run, job)
-            amender.submitting(job)
-            amender.submitted(job, job.handle)
+            updater.submitting(job)
+            updater.submitted(job, job.handle)
         return admitted
 
-    yield run, amender, submit
-    amender.close()
+    yield run, updater, submit
+    updater.close()
 
 
 def test_jobs_that_wait_are_amended_when_a_sibling_ends(command, queue):
     calls = command("scontrol", "true")
-    run, amender, submit = queue
+    run, updater, submit = queue
     first, *_ = submit()
-    wait_until(lambda: not amender.needs_scouts, "the probe")
+    wait_until(lambda: not updater.needs_trial_jobs, "the probe")
     *_, last = submit()
     use(run, first, 100)
     wait_until(lambda: run.issued(last).amounts.mem_mb < 4000, "an amendment")
     amended_mb = run.issued(last).amounts.mem_mb
     assert f"update JobId={last.handle} MinMemoryNode={amended_mb}" in calls()
-    (ticket,) = run.tickets_of(last)
-    as_submitted = type(ticket)(**vars(ticket) | {"reserved": last.declared})
+    (spec,) = run.specs_of(last)
+    as_submitted = type(spec)(**vars(spec) | {"reserved": last.declared})
     assert as_submitted.recording(None, None).job.reserved_mem_bytes == amended_mb * 10**6
 
 
-def test_where_updates_are_forbidden_scouts_go_first_and_an_idle_cluster_gets_more(command, queue):
+def test_where_updates_are_forbidden_trial_jobs_go_first_and_an_idle_cluster_gets_more(
+    command, queue
+):
     calls = command("scontrol", "echo Access/permission denied >&2; exit 1")
-    run, amender, submit = queue
-    scouts = submit()
-    assert [job.handle for job in scouts] == ["1008", "1004", "1000"]
+    run, updater, submit = queue
+    trial_jobs = submit()
+    assert [job.handle for job in trial_jobs] == ["1008", "1004", "1000"]
     wait_until(calls, "the probe")
     assert submit() == []
-    for job in scouts:
+    for job in trial_jobs:
         use(run, job, 100, status=None)
-    wait_until(lambda: all(map(run.has_started, scouts)), "the journals")
+    wait_until(lambda: all(map(run.has_started, trial_jobs)), "the journals")
     assert len(submit()) == 3
     finish(run, task("other", size=1008), 100)
     assert [run.issued(job).amounts.mem_mb < 1000 for job in submit()] == [True] * 3
-    assert amender.needs_scouts and len(calls()) == 1
+    assert updater.needs_trial_jobs and len(calls()) == 1

@@ -75,7 +75,7 @@ def _profile(
     directory: Path, runs: "pd.DataFrame", arguments: list[str], on_cluster: bool | None
 ) -> "Export":
     from phasefit.reserve import exports, formulas
-    from phasefit.snakemake import exporting
+    from phasefit.snakemake import export_limits
 
     if on_cluster is None:
         last = runs[runs.session == runs.session.iloc[-1]]
@@ -85,7 +85,7 @@ def _profile(
         on_cluster = not ran_here.all()
         if not on_cluster:
             typer.echo("The jobs last ran on no cluster. To use the profile on one, add --cluster.")
-    limits = exporting.limits(runs, arguments)
+    limits = export_limits.limits(runs, arguments)
     for warning in limits.warnings:
         typer.echo(f"phasefit: {warning}", err=True)
     found = formulas.of_history(directory, runs, limits.constant)

@@ -35,7 +35,7 @@ def benchmarks(
 
     Example: phasefit import benchmarks --configfile config/mine.yaml
     """
-    from phasefit.history.importers import benchmark, repeats
+    from phasefit.history.importers import benchmark, duplicates
     from phasefit.snakemake import snakefile
 
     chosen = directory and directory.absolute()
@@ -43,8 +43,8 @@ def benchmarks(
     def read(rules: list["Rule"]) -> tuple[Path, list[dict]]:
         if not any(rule.has_benchmark for rule in rules):
             raise InputError("no rule of this workflow has a `benchmark:` file")
-        jobs, doubtful = snakefile.benchmark_jobs(rules)
-        for path in doubtful:
+        jobs, ambiguous = snakefile.benchmark_jobs(rules)
+        for path in ambiguous:
             _note(f"skipped: {path} fits the patterns of several rules")
         rows = []
         for path, job in jobs.items():
@@ -57,7 +57,7 @@ def benchmarks(
         return chosen or Path(".phasefit").absolute(), rows
 
     history, rows = snakefile.visit(context.args, read)
-    _store(repeats.unrecorded(rows, history), len(rows), history, benchmark.ORIGIN)
+    _store(duplicates.unrecorded(rows, history), len(rows), history, benchmark.ORIGIN)
 
 
 @imports.command()
@@ -81,7 +81,7 @@ def sacct(
 
     Example: phasefit import sacct --since 2025-01-01
     """
-    from phasefit.history.importers import repeats
+    from phasefit.history.importers import duplicates
     from phasefit.history.importers import sacct as accounts
 
     listed = accounts.read(file) if file else accounts.ask_since(since)
@@ -95,7 +95,7 @@ def sacct(
     if interval is None:
         interval = accounts.USUAL_POLLING_S if file else accounts.polling_s()
     rows = accounts.rows(jobs, interval)
-    _store(repeats.unrecorded(rows, directory), len(rows), directory, accounts.ORIGIN)
+    _store(duplicates.unrecorded(rows, directory), len(rows), directory, accounts.ORIGIN)
 
 
 @imports.command()
@@ -116,7 +116,7 @@ def nextflow(
 
 
 def _in_folder(jobs: list["Job"], workdir: Path | None, may_be_elsewhere: bool) -> list["Job"]:
-    """Other workflows' rules may have the same names, so only one folder's jobs are taken."""
+    """Return the jobs of one working folder, since other workflows may have like-named rules."""
     folders = Counter(job.allocation.text("workdir") for job in jobs)
     wanted = (workdir or Path()).resolve()
     same = {name for name in folders if not name or Path(name).resolve() == wanted}

@@ -58,7 +58,7 @@ def report(
 
 
 def recorded_runs(directory: Path) -> "pd.DataFrame":
-    """The history's runs, of which there must be some."""
+    """Return the history's runs, or raise an error that says how to get some."""
     from phasefit import history
 
     runs = history.runs(directory)

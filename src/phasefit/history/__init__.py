@@ -1,7 +1,10 @@
 """Every recorded run, as data frames.
 
-Jobs write journals. Reading the history first turns the finished ones into Parquet, where the
-folder can be written. pandas and pyarrow load on first use.
+A running job appends to a journal of its own (`phasefit.monitor`). Reading the history first turns
+the finished journals into Parquet (`journals`, `store`), if the folder can be written. Runs that
+other tools measured come in through `importers` and `external`.
+
+pandas and pyarrow load on first use.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -21,7 +24,7 @@ __all__ = ["DamagedFileWarning", "add", "compact", "phases", "profile", "runs", 
 
 
 def runs(directory: StrPath = ".phasefit") -> "pd.DataFrame":
-    """A row for each attempt of each job, oldest first."""
+    """Return a row for each attempt of each job, oldest first."""
     from phasefit.history import frames
 
     return frames.runs(Path(directory))
@@ -39,15 +42,15 @@ def add(
     are known. One that was added before, with the same `run_id` or else the same values, is passed
     over. `origin` says where they come from. If any run is faulty, none is added.
     """
-    from phasefit.history import adding
+    from phasefit.history import external
 
-    return adding.add(Path(directory), runs, origin)
+    return external.add(Path(directory), runs, origin)
 
 
 def phases(
     directory: StrPath = ".phasefit", run_ids: Collection[str] | None = None
 ) -> "pd.DataFrame":
-    """A row for each phase of each run, or of those in `run_ids`."""
+    """Return a row for each phase of each run, or of the runs in `run_ids`."""
     from phasefit.history import frames
 
     return frames.phases(Path(directory), run_ids)
@@ -56,7 +59,7 @@ def phases(
 def samples(
     directory: StrPath = ".phasefit", run_ids: Collection[str] | None = None
 ) -> "pd.DataFrame":
-    """A row for each sample of each run, or of those in `run_ids`."""
+    """Return a row for each sample of each run, or of the runs in `run_ids`."""
     from phasefit.history import frames
 
     return frames.samples(Path(directory), run_ids)
@@ -65,9 +68,9 @@ def samples(
 def profile(
     rule: str, input_bytes: float | None = None, directory: StrPath = ".phasefit"
 ) -> "pd.DataFrame":
-    """A row for each phase of a rule, from its latest finished runs, scaled to an input size.
+    """Return a row for each phase of a rule, from its latest finished runs.
 
-    By default that is the largest size among them.
+    The phases are scaled to `input_bytes`, by default the largest size among those runs.
     """
     from phasefit.phases import alignment
 

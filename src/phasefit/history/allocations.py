@@ -1,7 +1,7 @@
-"""What Slurm's accounts hold for the monitor's own runs.
+"""Looks up the Slurm allocations of recorded runs, for the report.
 
 An allocation lasts longer than its job, by the time that Snakemake takes to start on the node, and
-it is what the cluster charges for. Slurm is asked once for each run, and the answer is stored.
+it is what the cluster charges for. `sacct` is asked once for each run, and the answer is stored.
 """
 
 from contextlib import suppress
@@ -18,11 +18,12 @@ from phasefit.history.schemas import ALLOCATIONS, OWN_ORIGIN
 
 _FIELDS = "JobIDRaw,State,Start,ElapsedRaw,AllocTRES"
 _JOBS_PER_QUERY = 5000
+# A run may lie this far outside its allocation, since the nodes' clocks may differ.
 _CLOCKS_DIFFER = timedelta(minutes=5)
 
 
 def of_runs(directory: Path, runs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each run whose allocation has ended and is known, here or to `sacct`."""
+    """Return a row for each run whose allocation has ended, from the history or from `sacct`."""
     known = store.read(directory, ALLOCATIONS)
     on_slurm = runs[(runs.origin == OWN_ORIGIN) & runs.slurm_job_id.str.fullmatch(r"\d+", na=False)]
     new = on_slurm[~on_slurm.run_id.isin(known["run_id"].to_pylist())]
@@ -38,7 +39,10 @@ def of_runs(directory: Path, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _matched(runs: pd.DataFrame, jobs: list[sacct.Job]) -> list[dict]:
-    """Ids repeat, after a requeue and between clusters, so a run must also lie within its job."""
+    """Return a row for each run that has a finished job with its id and at its time.
+
+    The id alone is not enough, since ids repeat after a requeue and between clusters.
+    """
     by_id: dict[str, list[sacct.Job]] = {}
     for job in jobs:
         by_id.setdefault(job.id, []).append(job)

@@ -28,7 +28,7 @@ def samples(directory: Path, run_ids: Collection[str] | None) -> pd.DataFrame:
 
 
 def phases(directory: Path, run_ids: Collection[str] | None) -> pd.DataFrame:
-    """Phases are found the first time they are asked for, and then stored."""
+    """Return the runs' phases, which are found and stored the first time they are asked for."""
     unstored = store.compact(directory)
     known = store.read(directory, PHASES, None, run_ids)
     columns = ["run_id", "mem_byte_s"]  # An imported run has none, and no samples.
@@ -36,7 +36,7 @@ def phases(directory: Path, run_ids: Collection[str] | None) -> pd.DataFrame:
     new = (pc.field("mem_byte_s") > 0) & ~pc.field("run_id").isin(known["run_id"].unique())
     if new_ids := sampled.filter(new)["run_id"].to_pylist():
         found = _find(store.read(directory, SAMPLES, None, new_ids, store.samples_table(unstored)))
-        growing = pa.array([journalled.run_id for journalled in unstored], pa.string())
+        growing = pa.array([entry.run_id for entry in unstored], pa.string())
         with suppress(OSError):
             store.add(directory, PHASES, found.filter(~pc.field("run_id").isin(growing)))
         known = pa.concat_tables([known, found])

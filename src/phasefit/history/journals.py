@@ -17,9 +17,9 @@ from phasefit.monitor import journal, proc
 from phasefit.monitor.follower import Follower
 from phasefit.phases.steps import OUTLINE_STEPS, means_over, peaks_over
 
-# A silent job on another host is shown as killed long before its journal is given up: it may
-# only have been suspended.
+# A job on another host is shown as killed once its journal has been silent for this long.
 _SILENT_S = 600
+# It is stored as killed only after this long, since it may just have been suspended.
 ABANDONED_S = 7 * 86400
 
 _WHOLE_NUMBERS = (
@@ -32,17 +32,17 @@ class DamagedFileWarning(UserWarning):
     """A file of the history cannot be read, and its runs are left out."""
 
 
-def skip(reason: object) -> None:
+def warn_of_damage(reason: object) -> None:
     warnings.warn(f"skipped: {reason}", DamagedFileWarning, stacklevel=2)
 
 
 @dataclass
-class Journalled:
-    """One run as its journal has it. Once `settled`, nothing will be added."""
+class JournalRun:
+    """One run as its journal has it. Once `is_final`, nothing will be added."""
 
     source: Follower
     status: str
-    settled: bool
+    is_final: bool
 
     @property
     def run_id(self) -> str:
@@ -50,6 +50,7 @@ class Journalled:
 
     @cached_property
     def run(self) -> dict:
+        """Its row of the runs table."""
         source, header = self.source, self.source.header
         edges, memory = np.array(source.edges_s), np.array(source.mem_bytes, float)
         job = header["job"]
@@ -87,6 +88,7 @@ class Journalled:
 
     @cached_property
     def samples(self) -> dict[str, NDArray]:
+        """Its columns of the samples table."""
         source = self.source
         edges = np.array(source.edges_s)
         spans = np.diff(edges)
@@ -117,7 +119,7 @@ def paths(directory: Path) -> list[Path]:
 
 
 def listing(folder: Path, suffix: str) -> list[Path]:
-    """The folder's files with this suffix in order of name, without the hidden ones."""
+    """Return the folder's files with this suffix in order of name, without the hidden ones."""
     for _ in range(2):  # Listing it again mends a stale handle.
         try:
             return sorted(folder.glob(f"[!.]*{suffix}"))
@@ -127,26 +129,28 @@ def listing(folder: Path, suffix: str) -> list[Path]:
     return []
 
 
-def read_all(directory: Path) -> list[Journalled]:
+def read_all(directory: Path) -> list[JournalRun]:
+    """Return the run of every journal in a history. A damaged one is skipped with a warning."""
     found = []
     for path in paths(directory):
         try:
-            if journalled := _read(directory, path):
-                found.append(journalled)
+            if entry := _read(directory, path):
+                found.append(entry)
         except FormatError:
             raise
         except (OSError, KeyError, TypeError, ValueError) as error:
             if not has_vanished(error):  # Otherwise someone else has just stored it.
-                skip(f"{path} is damaged ({error}). Delete it to silence this.")
+                warn_of_damage(f"{path} is damaged ({error}). Delete it to silence this.")
     return found
 
 
 def has_vanished(error: Exception) -> bool:
-    """Whether the error says that a file has been deleted. NFS then calls its handle stale."""
+    """Return whether the error says that a file was deleted. NFS then calls its handle stale."""
     return isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ESTALE)
 
 
-def _read(directory: Path, path: Path) -> Journalled | None:
+def _read(directory: Path, path: Path) -> JournalRun | None:
+    """Read one journal, and judge whether its job is alive. Returns None if it is still empty."""
     source = Follower(directory, path.stem)
     source.poll()
     if source.error:
@@ -167,20 +171,20 @@ def _read(directory: Path, path: Path) -> Journalled | None:
     if source.is_damaged:
         raise ValueError("a line fails its checksum")
     if source.status != "running":
-        journalled = Journalled(source, source.status, settled=True)
+        entry = JournalRun(source, source.status, is_final=True)
     elif source.header["pid_space"] != proc.pid_space():
         status = "killed" if silent_s > _SILENT_S else "running"
-        journalled = Journalled(source, status, settled=silent_s > ABANDONED_S)
-    elif any(map(proc.is_alive, (source.header["owner"], source.resident))):
-        journalled = Journalled(source, "running", settled=False)
+        entry = JournalRun(source, status, is_final=silent_s > ABANDONED_S)
+    elif any(map(proc.is_alive, (source.header["owner"], source.supervisor))):
+        entry = JournalRun(source, "running", is_final=False)
     else:
-        source.poll()  # It may have signed off just now.
+        source.poll()  # It may have written its end just now.
         status = source.status if source.status != "running" else "killed"
-        journalled = Journalled(source, status, settled=True)
-    _ = journalled.run  # Damage shows here, where the file can be named.
-    return journalled
+        entry = JournalRun(source, status, is_final=True)
+    _ = entry.run  # Damage shows here, where the file can be named.
+    return entry
 
 
 def _printable(value: object) -> object:
-    """File names and arguments may hold bytes that are no UTF-8, which Parquet refuses."""
+    """Replace the bytes in a text that are not UTF-8, which Parquet refuses."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -1,4 +1,8 @@
-"""Gives samples the names that the job's own code marked."""
+"""Gives samples the names that the job's code set with `phasefit.phase`.
+
+A job's marks are in a file beside its journal. If it marked "load" from 0 to 2.5 s, then a sample
+from 2 to 3 s is split at 2.5 s, and the first half is named "load".
+"""
 
 from pathlib import Path
 
@@ -9,26 +13,29 @@ from phasefit.monitor import journal
 
 Columns = dict[str, NDArray]
 
-_SHORTEST_SHARE = 1e-3  # Of the run: marks in a tight loop would otherwise make countless phases.
+# Marks shorter than this share of the run are dropped, or those in a tight loop would make
+# countless phases.
+_SHORTEST_SHARE = 1e-3
 
 
 def name_samples(
     path: Path, started_at: float, edges: NDArray, columns: Columns
 ) -> tuple[NDArray, Columns]:
-    """Split samples where a name begins or ends, and add the column `name`."""
+    """Return the samples' edges and columns, split at the marks in `path` and with a `name`."""
     spans = _spans(path, started_at, edges[-1]) if len(edges) > 1 else []
     if not spans:
         return edges, columns | {"name": np.full(len(edges) - 1, "", object)}
-    turns, names = _flatten(spans, edges[-1])
-    split = np.union1d(edges, turns)
+    change_times, names = _flatten(spans, edges[-1])
+    split = np.union1d(edges, change_times)
     whole = np.searchsorted(edges, split[:-1], side="right") - 1
     named = {name: values[whole] for name, values in columns.items()}
     named["mem_bytes"] = _share_peaks(columns["mem_bytes"], whole)
-    named["name"] = names[np.searchsorted(turns, split[:-1], side="right") - 1]
+    named["name"] = names[np.searchsorted(change_times, split[:-1], side="right") - 1]
     return split, named
 
 
 def _spans(path: Path, started_at: float, wall_s: float) -> list[tuple[float, float, str]]:
+    """Return the start, end and name of each mark, in seconds of the run."""
     try:
         records = journal.parse(path.read_bytes())
     except OSError:
@@ -57,29 +64,35 @@ def _is_mark(record: object) -> bool:
 
 
 def _flatten(spans: list[tuple[float, float, str]], wall_s: float) -> tuple[NDArray, NDArray]:
-    """The times at which the name changes, from 0 on, and each name. The latest to begin holds."""
-    turns = np.unique([0.0, wall_s, *(time for span in spans for time in span[:2])])
-    names = np.full(len(turns) - 1, "", object)
+    """Return the times at which the name changes, from 0 on, and the name from each on.
+
+    Where marks overlap, the one that began last holds.
+    """
+    change_times = np.unique([0.0, wall_s, *(time for span in spans for time in span[:2])])
+    names = np.full(len(change_times) - 1, "", object)
     for start, end, name in spans:
-        names[np.searchsorted(turns, start) : np.searchsorted(turns, end)] = name
+        names[np.searchsorted(change_times, start) : np.searchsorted(change_times, end)] = name
     # A brief gap between two blocks belongs to the first.
-    kept = (names != "") | (np.diff(turns) > max(_SHORTEST_SHARE * wall_s, 0.02))
-    turns, names = _without_repeats(turns[:-1][kept], names[kept])
-    kept = np.diff(turns, append=wall_s) > _SHORTEST_SHARE * wall_s
+    kept = (names != "") | (np.diff(change_times) > max(_SHORTEST_SHARE * wall_s, 0.02))
+    change_times, names = _without_repeats(change_times[:-1][kept], names[kept])
+    kept = np.diff(change_times, append=wall_s) > _SHORTEST_SHARE * wall_s
     if not kept.any():
         return np.zeros(1), np.array([""], object)
-    turns, names = _without_repeats(turns[kept], names[kept])
-    turns[0] = 0.0
-    return turns, names
+    change_times, names = _without_repeats(change_times[kept], names[kept])
+    change_times[0] = 0.0
+    return change_times, names
 
 
-def _without_repeats(turns: NDArray, names: NDArray) -> tuple[NDArray, NDArray]:
+def _without_repeats(change_times: NDArray, names: NDArray) -> tuple[NDArray, NDArray]:
     differs = np.append(True, names[1:] != names[:-1])[: len(names)]
-    return turns[differs], names[differs]
+    return change_times[differs], names[differs]
 
 
 def _share_peaks(memory: NDArray, whole: NDArray) -> NDArray:
-    """A split sample's peak lies on the side of its higher neighbour, and not in both phases."""
+    """Return the memory of the split samples, whose originals have the indices `whole`.
+
+    A split sample's peak goes to the side of its higher neighbour, so that it is in one phase only.
+    """
     before, after = np.append(0, memory[:-1])[whole], np.append(memory[1:], 0)[whole]
     first, last = np.diff(whole, prepend=-1) > 0, np.diff(whole, append=len(memory)) > 0
     own = memory[whole]

@@ -17,18 +17,19 @@ import pyarrow.compute as pc
 
 from phasefit.errors import FormatError, InputError
 from phasefit.history import journals
-from phasefit.history.journals import Journalled
+from phasefit.history.journals import JournalRun
 from phasefit.history.schemas import ALLOCATIONS, OWN_ORIGIN, PHASES, RUNS, SAMPLES, VERDICTS
 from phasefit.monitor.recording import new_run_id
 from phasefit.tables import NewerFormatError, Schema
 
-_MOST_SMALL_FILES = 8
-_SMALL_BYTES = 8 << 20
+# Once a table has more than this many files below this size, they are merged.
+_MOST_SMALL_FILES, _SMALL_BYTES = 8, 8 << 20
+# Bounds the memory that storing journals takes.
 _JOURNALS_PER_FILE = 2000
 
 
 def files_of(directory: Path, table: str) -> list[Path]:
-    """Oldest first, without the hidden ones that are still being written."""
+    """Return a table's files, oldest first, without the hidden ones still being written."""
     if os.path.isfile(directory):  # noqa: PTH113 (Path.is_file raises on a stale handle)
         raise InputError(f"{directory} is a file. A history is a folder, such as .phasefit.")
     return journals.listing(directory / table, ".parquet")
@@ -46,7 +47,7 @@ def read(
     run_ids: Collection[str] | None = None,
     unstored: pa.Table | None = None,
 ) -> pa.Table:
-    """Each run's rows once. `unstored` adds the rows of runs that are in no file."""
+    """Return a table, with each run's rows once. `unstored` adds runs that are in no file."""
     loaded: dict[Path, pa.Table | None] = {}
     while missing := [path for path in files_of(directory, schema.name) if path not in loaded]:
         for path in missing:
@@ -57,8 +58,8 @@ def read(
     return _first_copies([*tables, last.select(columns or list(schema.columns))])
 
 
-def read_runs(directory: Path, columns: Sequence[str], unstored: list[Journalled]) -> pa.Table:
-    """The runs, oldest first, each with its last known status."""
+def read_runs(directory: Path, columns: Sequence[str], unstored: list[JournalRun]) -> pa.Table:
+    """Return the runs, oldest first, each with its last known status."""
     runs = read(directory, RUNS, columns, unstored=runs_table(unstored))
     verdicts = read(directory, VERDICTS)
     if len(verdicts):
@@ -74,41 +75,41 @@ def read_runs(directory: Path, columns: Sequence[str], unstored: list[Journalled
     return runs.sort_by("started_at")
 
 
-def compact(directory: Path) -> list[Journalled]:
+def compact(directory: Path) -> list[JournalRun]:
     """Store finished journals and merge small files. Returns the runs that remain journals."""
     found = journals.read_all(directory)
-    if any(not journalled.settled for journalled in found):
-        _settle_the_judged(directory, found)
-    settled = [journalled for journalled in found if journalled.settled]
+    if any(not entry.is_final for entry in found):
+        _finalise_those_with_verdicts(directory, found)
+    is_final = [entry for entry in found if entry.is_final]
     # On a full or read-only disk everything stays as it is, and can still be read.
     with suppress(OSError):
-        while batch := settled[:_JOURNALS_PER_FILE]:
+        while batch := is_final[:_JOURNALS_PER_FILE]:
             add(directory, SAMPLES, samples_table(batch))
             add(directory, RUNS, runs_table(batch))
-            for journalled in batch:
-                journalled.delete()
-            del settled[:_JOURNALS_PER_FILE]
+            for entry in batch:
+                entry.delete()
+            del is_final[:_JOURNALS_PER_FILE]
         for schema in (RUNS, SAMPLES, PHASES, VERDICTS, ALLOCATIONS):
             _merge_small_files(directory, schema)
-    return settled + [journalled for journalled in found if not journalled.settled]
+    return is_final + [entry for entry in found if not entry.is_final]
 
 
-def runs_table(found: list[Journalled]) -> pa.Table:
-    return pa.Table.from_pylist([journalled.run for journalled in found], schema=RUNS.arrow)
+def runs_table(found: list[JournalRun]) -> pa.Table:
+    return pa.Table.from_pylist([entry.run for entry in found], schema=RUNS.arrow)
 
 
-def samples_table(found: list[Journalled]) -> pa.Table:
+def samples_table(found: list[JournalRun]) -> pa.Table:
     if not found:
         return SAMPLES.arrow.empty_table()
     columns = {name: np.concatenate([j.samples[name] for j in found]) for name in SAMPLES.columns}
     return pa.table(columns, schema=SAMPLES.arrow)
 
 
-def _settle_the_judged(directory: Path, found: list[Journalled]) -> None:
-    """A run with a verdict is over, even if its host is not ours to ask."""
+def _finalise_those_with_verdicts(directory: Path, found: list[JournalRun]) -> None:
+    """Mark the runs that have a verdict as final, although their hosts cannot be asked."""
     judged = set(read(directory, VERDICTS)["run_id"].to_pylist())
-    for journalled in found:
-        journalled.settled |= journalled.run_id in judged
+    for entry in found:
+        entry.is_final |= entry.run_id in judged
 
 
 def _merge_small_files(directory: Path, schema: Schema) -> None:
@@ -138,7 +139,7 @@ def _read_file(schema: Schema, path: Path, columns: Sequence[str] | None) -> pa.
             raise
         except (FormatError, OSError) as error:
             if not journals.has_vanished(error):
-                journals.skip(error)
+                journals.warn_of_damage(error)
                 break
     return None  # If it has vanished, it was merged into a file that we will find.
 
@@ -150,7 +151,7 @@ def _only(table: pa.Table, run_ids: Collection[str] | None) -> pa.Table:
 
 
 def _first_copies(tables: list[pa.Table]) -> pa.Table:
-    """All rows of a run are in one file, so keep those from the first table that has it."""
+    """Join tables, keeping each run's rows from the first one that has any. It has them all."""
     whole = pa.concat_tables(tables)
     if sum(len(table) > 0 for table in tables) < 2:
         return whole

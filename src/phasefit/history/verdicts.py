@@ -1,4 +1,7 @@
-"""Why a job was killed is often learnt after the fact, from the scheduler."""
+"""Stores a run's status where it is learnt after the run, as when Slurm explains a kill.
+
+Files never change, so such a *verdict* is a row of its own, which overrides the run's status.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +16,7 @@ from phasefit.monitor import Job, Recording
 def record(
     directory: Path, status: str, run_id: str | None, slurm_job_id: str | None, job: Job | None
 ) -> None:
+    """See `history.record_kill`."""
     columns = ["run_id", "status", "started_at", "slurm_job_id", "session"]
     runs = store.read_runs(directory, columns, journals.read_all(directory)).to_pandas()
     if run_id:

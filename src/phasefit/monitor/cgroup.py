@@ -28,7 +28,7 @@ _USAGE_AND_PEAK = {
 
 
 def locate() -> tuple[str, str]:
-    """The version ("v1" or "v2") and folder of this process's memory cgroup, or ("host", "")."""
+    """Return the version ("v1" or "v2") and folder of our memory cgroup, or ("host", "")."""
     try:
         lines = proc.read("/proc/self/cgroup").decode().splitlines()
         groups = dict(line.split(":", 2)[1:] for line in lines)
@@ -45,7 +45,7 @@ def locate() -> tuple[str, str]:
 
 
 def oom_kills() -> int:
-    """How many processes of this control group the kernel has killed for want of memory."""
+    """Return how many processes of this cgroup the kernel has killed for lack of memory."""
     version, folder = locate()
     name = "memory.oom_control" if version == "v1" else "memory.events"
     try:
@@ -77,7 +77,7 @@ class Charge:
 class OwnCgroup:
     """The job's part of a cgroup that holds only the job and the processes that started it.
 
-    Make it before the job starts. It ceases to `apply` once any other process is seen there.
+    Make it before the job starts. `applies` turns false once any other process is seen there.
     """
 
     def __init__(self, charge: Charge, root: int) -> None:
@@ -94,7 +94,7 @@ class OwnCgroup:
         self._others_bytes -= held_bytes
 
     def check(self, known: Collection[int]) -> bool:
-        """Look for strangers in the cgroup. The pids in `known` are the job's."""
+        """Return whether the cgroup is still the job's alone. The pids in `known` are the job's."""
         if not self.applies:
             return False
         self._inside = []
@@ -103,7 +103,7 @@ class OwnCgroup:
                 for pid in map(int, proc.read(f"{folder}/cgroup.procs").split()):
                     if pid in self._launchers:
                         self._inside.append(pid)
-                    elif pid not in known and self._is_stranger(pid):
+                    elif pid not in known and self._is_foreign(pid):
                         self.applies = False
                         return False
         except proc.GONE:
@@ -111,13 +111,13 @@ class OwnCgroup:
         return self.applies
 
     def held(self) -> int:
-        """What the job held when the charge was last updated."""
+        """Return the bytes that the job held when the charge was last updated."""
         return self._charge.bytes - self._others_bytes - self._launchers_bytes()
 
     def spike(self, io_bytes: float) -> int:
-        """How far above the present charge the kernel's own peak has been since the last call.
+        """Return how far above the present charge the kernel's peak has been since the last call.
 
-        That peak includes the page cache, which `io_bytes` of I/O may have swollen meanwhile.
+        The kernel's peak includes the page cache, so the `io_bytes` since then are taken off it.
         """
         cache_before, peak_before = self._cache, self._kernel_peak
         self._cache, self._kernel_peak = self._cache_and_peak()
@@ -139,7 +139,7 @@ class OwnCgroup:
     def _launchers_bytes(self) -> int:
         return sum(map(proc.anonymous_bytes, self._inside))
 
-    def _is_stranger(self, pid: int) -> bool:
+    def _is_foreign(self, pid: int) -> bool:
         if pid == self._root or self._root in proc.ancestors(pid):
             return False
         return not pid or proc.exists(pid)  # A process outside this container is listed as 0.

@@ -7,7 +7,7 @@ from pathlib import Path
 from phasefit.files import StrPath
 from phasefit.monitor import journal
 
-# A peak is doubtful if the monitor may have missed this much more.
+# A peak "may be low" if the true one could exceed this multiple of it, plus this many bytes.
 _DOUBTFUL_RATIO, _DOUBTFUL_BYTES = 1.25, 16 << 20
 
 
@@ -28,7 +28,7 @@ class Follower:
         self.exit_status = "ok"
         self.exit_code: int | None = None
         self.pid: int | None = None
-        self.resident: str | None = None
+        self.supervisor: str | None = None
         self.scope = "command"
         self.lines = 0
         self.error: OSError | None = None
@@ -58,9 +58,9 @@ class Follower:
         return self._ceiling_bytes > _DOUBTFUL_RATIO * peak + _DOUBTFUL_BYTES
 
     def poll(self) -> None:
-        """Take in the lines added since the last call.
+        """Read the lines that were added since the last call.
 
-        A journal that cannot be read just now has none, and `error` says why.
+        If the journal cannot be read just now, nothing is added, and `error` says why.
         """
         try:
             with self.path.open("rb") as file:
@@ -104,8 +104,8 @@ class Follower:
         else:
             self._add_sample(event["t"], 0, 0.0, 0, 0, None, None)  # Between two commands.
         self._first_of_command = len(self.mem_bytes)
-        self.pid, self.scope, self.resident = event["pid"], event["scope"], event["resident"]
-        # Only SIGKILL keeps the resident from journalling the exit.
+        self.pid, self.scope, self.supervisor = event["pid"], event["scope"], event["resident"]
+        # This stands unless an exit is journalled, which only SIGKILL prevents.
         self.exit_status, self.exit_code = "killed", None
 
     def _exit(self, event: dict) -> None:
@@ -118,7 +118,10 @@ class Follower:
             self.mem_bytes[self._sample_of_peak(event, first, last)] = event["largest_bytes"]
 
     def _sample_of_peak(self, event: dict, first: int, last: int) -> int:
-        """Where a peak that only `wait4` saw belongs: with the one sampled, if that came near."""
+        """Return the index of the sample that gets a peak which only `wait4` saw.
+
+        That is the highest sample if it came near, and else the one at which a child ended unseen.
+        """
         sampled = max(self.mem_bytes[first:])
         if sampled > event["largest_bytes"] / 2:
             return self.mem_bytes.index(sampled, first)

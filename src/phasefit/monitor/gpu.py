@@ -8,7 +8,7 @@ _HOST_PID_NAMESPACE = 0xEFFFFFFC  # PROC_PID_INIT_INO
 
 
 class Gpus:
-    """Raises where there is no NVIDIA driver."""
+    """The cards that this process can see. Making one raises where there is no NVIDIA driver."""
 
     def __init__(self) -> None:
         ctypes.CDLL("libnvidia-ml.so.1")  # Spares other machines the import.
@@ -27,7 +27,7 @@ class Gpus:
         self._earlier = {pid for device in self._devices for pid in self._users(device)}
 
     def read(self, pids: set[int]) -> tuple[int, float | None]:
-        """Bytes that `pids` hold on all cards, and how busy those cards are (1.0 for each)."""
+        """Return the bytes that `pids` hold on all cards, and those cards' summed utilisation."""
         users = [self._users(device) for device in self._devices]
         everyone = {pid for held in users for pid in held}
         # In a container NVML may give the host's pids. The newcomers are then taken to be ours.
@@ -42,7 +42,7 @@ class Gpus:
             return memory, None
 
     def _slices(self, card: object) -> list:
-        """Without privileges, a card split by MIG tells its processes only slice by slice."""
+        """Return a card's MIG slices. Without privileges, processes are listed only for those."""
         slices = []
         with suppress(self._nvml.NVMLError):
             for index in range(self._nvml.nvmlDeviceGetMaxMigDeviceCount(card)):
@@ -51,7 +51,7 @@ class Gpus:
         return slices
 
     def _users(self, device: object) -> dict[int, int]:
-        """Clients of the Multi-Process Service have a list of their own, and may be on both."""
+        """Return the bytes that each pid holds on a device, clients of MPS included."""
         held: dict[int, int] = {}
         for listing in (
             self._nvml.nvmlDeviceGetComputeRunningProcesses,

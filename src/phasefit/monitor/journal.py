@@ -23,7 +23,8 @@ FOLDER = "journals"
 SUFFIX = ".jsonl"
 MARKS_SUFFIX = ".marks"
 
-# A line that was cut short has neither sign of an ending, and one wrong byte cannot hide both.
+# The two signs of a line's end: its checksum and its closing bracket. A line that was cut short has
+# neither, and one wrong byte cannot hide both.
 _ENDING = rb'"[0-9a-f]{8}..|"[\]}]$'
 
 
@@ -60,14 +61,14 @@ def append(path: str, record: list | dict) -> None:
 
 
 def encode(record: list | dict) -> bytes:
-    """The record as a line of JSON that ends in its checksum."""
+    """Return the record as a line of JSON that ends in its checksum."""
     text = json.dumps(record, separators=(",", ":")).encode()
     body = text[:-1] + (b',"crc":"' if isinstance(record, dict) else b',"')
     return b'%s%08x"%s' % (body, crc32(body), text[-1:])
 
 
 def decode(line: bytes) -> list | dict | None:
-    """The record on a line, or None unless the line is whole and matches any checksum it has."""
+    """Return the record on a line, or None if the line is torn or fails its checksum."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -84,17 +85,17 @@ def decode(line: bytes) -> list | dict | None:
 
 
 def is_torn(line: bytes) -> bool:
-    """Whether a line that cannot be decoded was only cut short, rather than damaged."""
+    """Return whether a line that cannot be decoded was only cut short, and not damaged."""
     return not re.search(rb"[^ -~]|" + _ENDING, line)
 
 
 def parse(text: bytes) -> list:
-    """The records of `text`, without torn and damaged lines."""
+    """Return the records in `text`, without torn and damaged lines."""
     return [record for line in text.split(b"\n") if line and (record := decode(line)) is not None]
 
 
 def status_of(code: int, out_of_memory: bool) -> str:
-    """How a command ended. `code` is minus the signal, or 128 plus it when a shell passed it on."""
+    """Return the status of a command. A signal makes `code` its negative, or 128 plus it."""
     if code == 0:
         return "ok"
     ending_signal = -code if code < 0 else code - 128

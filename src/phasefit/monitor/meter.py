@@ -1,8 +1,11 @@
 """One job's memory, CPU time and I/O, from all that the kernel tells of it.
 
-A full reading visits every process, which takes long when there are hundreds. Between two of
-them, a glance at the cgroup's total and at a few processes says whether another is needed.
-Whatever may have been missed raises a ceiling, by which a reader can tell that a peak may be low.
+Memory is that of the processes (`memory`) and of their files in memory (`tmpfs`). Where the job has
+a cgroup of its own and that is charged more, the charge counts (`cgroup`).
+
+A full reading visits every process, which takes long when there are hundreds. Between two of them,
+a quick check of the kernel's total and of a few processes says whether another is needed. Whatever
+may have been missed raises `ceiling_bytes`, which tells a reader that the peak may be low.
 """
 
 import time
@@ -13,6 +16,7 @@ from phasefit.monitor.memory import Footprint
 from phasefit.monitor.tmpfs import MemoryFiles
 from phasefit.monitor.totals import Totals
 
+# How many processes a quick check reads.
 _PROBES = 4
 # These hand their work to processes that do not descend from them.
 _DELEGATING = (b"srun", b"docker")
@@ -45,11 +49,11 @@ class Meter:
         unseen = self.totals.loses_children or self._tree.has_hidden
         return self._delegates or (unseen and not self._cgroup.check(self._pids()))
 
-    def discount_the_past(self) -> None:
-        """For a root that was running before the job began."""
+    def exclude_the_past(self) -> None:
+        """Leave out what the root has used so far, where it was running before the job began."""
         self.processes = self._tree.read()
         self.footprint.update(self.processes)
-        self.totals.discount(self.processes)
+        self.totals.exclude(self.processes)
         self._cgroup.include(sum(process.anonymous for process in self.processes[:1]))
 
     def read(self) -> int:
@@ -80,21 +84,21 @@ class Meter:
             self.ceiling_bytes = max(
                 self.ceiling_bytes,
                 before + min(self._unread_rise, faulted),
-                self.footprint.ceiling() + self._files_throughout + self._files.doubt_bytes,
+                self.footprint.ceiling() + self._files_throughout + self._files.uncertain_bytes,
             )
         self._least_charge, self._unread_rise = self._charge.bytes, 0
         return peak
 
     def peak(self) -> int:
-        """The most that the processes and their files held between the last two readings."""
+        """Return the most that the processes and their files held between the last two readings."""
         files = self._files.bytes_beyond(self.footprint.shared_bytes)
         self.bytes = self.footprint.bytes + files
         # A file that was unmapped meanwhile is in its process's peak already.
         self._files_throughout = min(files, self._files_before)
         return max(self.footprint.peak() + self._files_throughout, self.bytes)
 
-    def glance(self) -> tuple[int, int]:
-        """Two guesses of the growth since the last reading.
+    def quick_check(self) -> tuple[int, int]:
+        """Return two cheap estimates of the growth since the last reading, in bytes.
 
         The first is from the cgroup or host, where other jobs may have caused it. The second is
         from a few of the job's own processes, taken in turn, and is negative if they have shrunk.

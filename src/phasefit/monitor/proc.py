@@ -25,13 +25,13 @@ def read(path: str) -> bytes:
 
 
 def number(text: bytes, key: bytes) -> int:
-    """The number that follows `key`, or 0 if there is no such key."""
+    """Return the number that follows `key` in `text`, or 0 if there is no such key."""
     at = text.find(key)
     return 0 if at < 0 else int(text[at + len(key) : at + len(key) + 32].split()[0])
 
 
 def _stat(pid: int) -> list[bytes]:
-    """The fields from the state on: the name before them may hold spaces and brackets."""
+    """Return the fields of /proc/PID/stat after the name, which may hold spaces and brackets."""
     return read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
@@ -79,7 +79,7 @@ class Process:
         self.written_chars = number(io, b"\nwchar:")  # To pipes and tmpfs too.
 
     def proportional(self) -> tuple[int, int]:
-        """Its fair share of (anonymous, mapped) memory. Slow: the kernel walks every page."""
+        """Return its anonymous and its mapped PSS. This is slow: the kernel walks every page."""
         rollup = read(f"{self.folder}/smaps_rollup")
         total = number(rollup, b"\nPss:") << 10
         if b"\nPss_Anon:" in rollup:
@@ -100,7 +100,7 @@ class Tree:
         self._newest_pid = b""
 
     def read(self) -> list[Process]:
-        """Parents come before their children, so a child reaped meanwhile never counts twice."""
+        """Read every process, parents first, so that no child reaped meanwhile counts twice."""
         self._forget_if_changed()
         found, pending, seen = [], [self._root], {self._root}
         for pid in pending:
@@ -119,7 +119,7 @@ class Tree:
         return found
 
     def _forget_if_changed(self) -> None:
-        """Listing children costs a file for each thread: spare it while the host starts nothing."""
+        """Drop the cached lists of children if any process or thread has started on the host."""
         try:
             newest_pid = read("/proc/loadavg").split()[-1]
         except OSError:  # Mounted with subset=pid.
@@ -141,7 +141,7 @@ class Tree:
         return children
 
     def _scan_host(self) -> None:
-        """For kernels without lists of children. A parent is read again only once it has gone."""
+        """Find every process's parent, on kernels that do not list children."""
         alive = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         known, self._parents = self._parents, {}
         for pid in alive:
@@ -152,7 +152,7 @@ class Tree:
 
 
 def exists(pid: int) -> bool:
-    """Whether there is such a process, even one that /proc hides."""
+    """Return whether there is such a process, even one that /proc hides."""
     try:
         os.kill(pid, 0)
     except OSError as error:
@@ -170,7 +170,7 @@ def _is_hidden(pid: int) -> bool:
 
 
 def ancestors(pid: int) -> list[int]:
-    """From the parent up, as far as they can be read."""
+    """Return the pids from the parent up, as far as they can be read."""
     found: list[int] = []
     try:
         while (pid := int(_stat(pid)[1])) and pid not in found:
@@ -181,7 +181,7 @@ def ancestors(pid: int) -> list[int]:
 
 
 def resident_bytes(folder: str) -> int:
-    """The quickest reading of the process with this folder in /proc; 0 if it has gone."""
+    """Return the RSS of the process with this folder in /proc, or 0 if it has gone."""
     return _statm(folder)[1]
 
 
@@ -198,7 +198,7 @@ def _statm(folder: str) -> list[int]:
 
 
 def identity(pid: int) -> str | None:
-    """A name that no other process will have, or None once the process has ended."""
+    """Return a name that no other process will have, or None once the process has ended."""
     try:
         stat = _stat(pid)
         return None if stat[0] in b"ZX" else f"{pid}@{int(stat[19])}"
@@ -207,7 +207,7 @@ def identity(pid: int) -> str | None:
 
 
 def is_alive(name: str | None) -> bool:
-    """Whether the process of this `identity` still runs. One that /proc hides is taken to."""
+    """Return whether the process of this `identity` runs. One that /proc hides is taken to."""
     if name is None:
         return False
     pid = int(name.partition("@")[0])
@@ -215,7 +215,7 @@ def is_alive(name: str | None) -> bool:
 
 
 def pid_space() -> str:
-    """Equal for two processes only if a pid means the same to both."""
+    """Return a text that is equal for two processes only if a pid means the same to both."""
     try:
         boot = read("/proc/sys/kernel/random/boot_id").decode().strip()
         return f"{boot}/{os.stat('/proc/self/ns/pid').st_ino}"

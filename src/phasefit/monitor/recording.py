@@ -1,4 +1,8 @@
-"""The owner's side of a measured job: it opens the journal, starts the resident and signs off."""
+"""Measures one job: opens its journal, starts the supervisor, and writes the job's end.
+
+with Recording(Job("sort")) as recording:
+    subprocess.run(recording.wrap(["sort", "words.txt"]), check=True)
+"""
 
 import os
 import signal
@@ -18,7 +22,7 @@ from phasefit.monitor import journal, proc
 from phasefit.monitor.follower import Follower, journal_path
 
 # Without `site` the interpreter starts in half the time, and no user's setting can break it.
-_LAUNCHER = "import sys; sys.path += {!r}; from phasefit.monitor.resident import main; main()"
+_LAUNCHER = "import sys; sys.path += {!r}; from phasefit.monitor.supervisor import main; main()"
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Job:
 
 
 def new_run_id() -> str:
-    """Unique without coordination, and in the order of time when sorted."""
+    """Return an id that is unique without coordination, and that sorts by time."""
     return f"{time.time_ns() // 1000:014x}{os.urandom(5).hex()}"
 
 
@@ -102,22 +106,22 @@ class Recording:
             self.finish("killed" if issubclass(kind, KeyboardInterrupt) else "failed")
 
     def wrap(self, argv: Sequence[str]) -> list[str]:
-        """The command line that runs `argv` measured. A job may run several, one at a time."""
+        """Return the command line that runs `argv` measured. A job may run several in turn."""
         if not self._open or self._watching_process:
             return list(argv)
-        return [*self._resident("command"), *argv]
+        return [*self._supervisor_command("command"), *argv]
 
     def become(self, argv: Sequence[str]) -> NoReturn:
-        """Replace this process by `argv`, measured as the whole job, to free this one's memory."""
+        """Replace this process by `argv`, measured as the whole job. That frees our memory."""
         for changed_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(changed_by_python, signal.SIG_DFL)
-        line = [*self._resident("job"), *argv] if self._open else list(argv)
+        line = [*self._supervisor_command("job"), *argv] if self._open else list(argv)
         os.execvp(line[0], line)
 
     @contextmanager
     def this_process(self) -> Iterator[None]:
         """Measure the calling process and all its descendants for the length of the block."""
-        from phasefit.monitor.resident import adopt_orphans
+        from phasefit.monitor.supervisor import adopt_orphans
 
         sidecar = self._start_sidecar()
         if sidecar is None:
@@ -130,14 +134,14 @@ class Recording:
         try:
             yield
         finally:
-            # A byte, since forked workers may hold the pipe open.
+            # Closing the pipe would not do, since forked workers may hold it open.
             sidecar.communicate(b".")
             adopt_orphans(False)
             self._watching_process = False
             os.environ[MARKS_VARIABLE] = outer_marks
 
     def exit_status(self) -> str:
-        """How the last command ended: ok, failed, killed or out_of_memory."""
+        """Return how the last command ended: ok, failed, killed or out_of_memory."""
         follower = Follower(self._directory, self.run_id)
         follower.poll()
         return follower.exit_status
@@ -157,7 +161,7 @@ class Recording:
             return None
         try:
             pipe = subprocess.PIPE
-            sidecar = subprocess.Popen(self._resident("process"), stdin=pipe, stdout=pipe)
+            sidecar = subprocess.Popen(self._supervisor_command("process"), stdin=pipe, stdout=pipe)
         except OSError as error:
             _warn(f"{self.job.rule} runs unmeasured: {error}")
             return None
@@ -165,7 +169,7 @@ class Recording:
         sidecar.stdout.read()  # Ends once it has taken its first reading.
         return sidecar
 
-    def _resident(self, role: str) -> list[str]:
+    def _supervisor_command(self, role: str) -> list[str]:
         folders = [str(Path(__file__).parents[2])]
         if (nvml := find_spec("pynvml")) and nvml.origin:
             folders.append(str(Path(nvml.origin).parent))

@@ -1,9 +1,14 @@
-"""Files that a job keeps in memory: in /dev/shm, in any other tmpfs, or from `memfd_create`.
+"""Counts the files that a job keeps in memory: in /dev/shm, another tmpfs or a memfd.
 
-They belong to no process's resident size unless it maps them, but a cgroup is charged for them.
-A file counts if one of the job's processes has it open or mapped, and it was written since the job
-began. Files that were written and closed between two readings are known only as growth of the
-kernel's total, which counts as far as the job's own work can account for it.
+They are in no process's resident size unless it maps them, but a cgroup is charged for them.
+Whenever the kernel's total of shared memory changes, the change is explained in two ways:
+
+- *Named* files are those that a process of the job has open or mapped, and that were written since
+  the job began. Their sizes are read.
+- *Unnamed* growth is the rest, from files that were written and closed between two readings, or by
+  other jobs. It counts only as far as the job's own writes or CPU time can account for it.
+
+For example, if the total grows by 500 MB while the job writes 100 MB to /dev/shm, 100 MB count.
 """
 
 import os
@@ -13,9 +18,12 @@ from stat import S_ISREG
 from phasefit.monitor import proc
 from phasefit.monitor.proc import GONE, Process
 
+# A smaller change is not worth looking at the files for.
 _NOTICEABLE_BYTES = 1 << 20
+# Bounds on the cost: the files that are tracked, and the command lines searched for "/dev/shm".
 _MOST_FILES, _COMMANDS_READ = 500, 8
-_FASTEST_BYTES_PER_S = 30e9  # At which one core fills a file.
+# The fastest that one core can fill a file.
+_FASTEST_BYTES_PER_S = 30e9
 _CLOCK_TICK_S = 0.01  # The kernel stamps files with a coarser clock than ours.
 
 FileId = tuple[int, int]  # Device and inode.
@@ -25,7 +33,7 @@ class MemoryFiles:
     """`total_bytes` is the kernel's count of shared memory, for the job's cgroup or the host."""
 
     def __init__(self, total_bytes: int) -> None:
-        self.doubt_bytes = 0  # What may be the job's as well.
+        self.uncertain_bytes = 0  # What may be the job's as well.
         self._began = time.time() - _CLOCK_TICK_S
         self._last_total = total_bytes
         # As they were when the files were last looked at, and what the job has done since.
@@ -40,7 +48,7 @@ class MemoryFiles:
         self._unexplained = 0  # Growth at the last reading that no work accounted for.
 
     def bytes_beyond(self, mapped_bytes: int) -> int:
-        """What the files add to the `mapped_bytes` of shared memory that processes hold."""
+        """Return what the files add to the `mapped_bytes` of shared memory that processes hold."""
         return self._unnamed + self._unmapped_files + max(self._mapped_files - mapped_bytes, 0)
 
     def update(
@@ -68,7 +76,7 @@ class MemoryFiles:
         named = self._mapped_files + self._unmapped_files - before
         if growth < named:
             self._unnamed = max(self._unnamed + growth - named, 0)
-            self.doubt_bytes = max(self.doubt_bytes + growth - named, 0)
+            self.uncertain_bytes = max(self.uncertain_bytes + growth - named, 0)
         else:
             renamed = min(growth - named, lost)
             self._unnamed += renamed
@@ -83,7 +91,7 @@ class MemoryFiles:
     def _attribute(
         self, growth: int, written: float, cpu_s: float, processes: list[Process]
     ) -> int:
-        """Count growth that no file explains as the job's, or as doubt. Returns what is left."""
+        """Count unnamed growth as the job's or as uncertain, and return the unexplained rest."""
         possible = int(min(growth, max(written, 0) + cpu_s * _FASTEST_BYTES_PER_S))
         # A neighbour may fill /dev/shm while the job writes to a pipe, but hardly at the same rate.
         if possible and (
@@ -93,7 +101,7 @@ class MemoryFiles:
         ):
             self._unnamed += possible
         else:
-            self.doubt_bytes += possible
+            self.uncertain_bytes += possible
         return growth - possible
 
     def _look_at_files(self, processes: list[Process]) -> int:
@@ -139,7 +147,7 @@ class MemoryFiles:
             return
 
     def _open_files(self, process: Process) -> list[list[str]]:
-        """For each file its name, and the descriptor's link, which outlasts a deletion."""
+        """Return each open file's path, and its descriptor's link, which outlasts a deletion."""
         routes = []
         for name in os.listdir(f"{process.folder}/fd"):
             link = f"{process.folder}/fd/{name}"
@@ -153,7 +161,7 @@ class MemoryFiles:
         return routes
 
     def _mappings(self, process: Process) -> dict[int, str]:
-        """The paths of the files in memory that it maps, by inode."""
+        """Return the paths of the files in memory that a process maps, by inode."""
         paths, length = {}, 0
         for line in os.fsdecode(proc.read(f"{process.folder}/maps")).splitlines():
             addresses, mode, _, _, inode, *path = line.split(None, 5)
@@ -172,7 +180,7 @@ class MemoryFiles:
 
 
 def _mounts() -> list[tuple[str, bool]]:
-    """The start of the paths under each mount, innermost first, and whether it is in memory."""
+    """Return each mount's path prefix, innermost first, and whether it is in memory."""
     kinds = {"/memfd:": True}
     for line in os.fsdecode(proc.read("/proc/self/mounts")).splitlines():
         _, folder, kind, *_ = line.split()

@@ -20,7 +20,7 @@ _MOST_COUNTERS = 256
 
 
 class Totals:
-    """`self[name]` never falls. The names are attributes of `Process`."""
+    """The job's counts so far, by the names of attributes of `Process`. None ever falls."""
 
     def __init__(self) -> None:
         self.loses_children = False  # Whether some children end without being waited for.
@@ -32,19 +32,19 @@ class Totals:
     def __getitem__(self, name: str) -> float:
         return self._sums[name].value
 
-    def discount(self, processes: list[Process]) -> None:
+    def exclude(self, processes: list[Process]) -> None:
         """Leave out what these processes have done so far."""
         for name, total in self._sums.items():
             total.offset -= sum(getattr(process, name) for process in processes)
 
     def add_reaped(self, usage: struct_rusage) -> None:
-        """May be called from another thread, so `reaped` is replaced rather than changed."""
+        """Add a child that we waited for. `reaped` is replaced whole, for the other thread."""
         cpu_s, written = usage.ru_utime + usage.ru_stime, usage.ru_oublock * 512
         counts = (cpu_s, usage.ru_inblock * 512, written, written, usage.ru_minflt)
         self.reaped = {n: self.reaped[n] + count for n, count in zip(_NAMES, counts, strict=True)}
 
     def update(self, processes: list[Process], reaped: dict[str, float]) -> None:
-        """Take `reaped` before `processes`, so that a child reaped meanwhile never counts twice."""
+        """Take in a reading. Take `reaped` before `processes`, or a child may count twice."""
         discarded = self._discarded(processes)
         for name, total in self._sums.items():
             total.offset += sum(getattr(process, name) for process in discarded)
@@ -56,7 +56,7 @@ class Totals:
             cpu.value = max(cpu.value, self._counter.read())
 
     def _discarded(self, processes: list[Process]) -> list[Process]:
-        """Those that have ended since the last reading, and that their parent did not wait for."""
+        """Return the processes that have ended since the last reading without being waited for."""
         before, self._before = self._before, {process.pid: process for process in processes}
         waited: dict[int, bool] = {}
         discarded = []
@@ -73,7 +73,7 @@ class Totals:
 
 
 def _has_waited_since(then: Process, latest: Process) -> bool:
-    """Every child has had a page fault, which its parent inherits by waiting."""
+    """Return whether a process has waited for a child, which would have raised `child_faults`."""
     try:
         return then.child_faults < max(latest.child_faults, Process(then.pid).child_faults)
     except GONE:

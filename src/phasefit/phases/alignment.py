@@ -1,42 +1,46 @@
 """Lines up the phases of a rule's runs, and scales them to any input size.
 
-Runs of one rule do not split alike: a short one may lack a phase, a noisy one have two for one.
-So each is matched to a typical run by dynamic time warping, over phases rather than samples.
+Runs of one rule do not split alike. One may have the phases [load, sort, write], and a noisy one
+[load, sort, sort, write]. So each run is matched to a typical one by dynamic time warping, over
+phases rather than samples. Both of the noisy run's sorting phases then count as the typical one's.
 """
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+# How many of a rule's runs are aligned.
 _LATEST_RUNS = 30
+# What it costs to match phases of different names, and of different labels. Each of the three
+# `_descriptors` costs at most 1.
 _NAME_MISMATCH, _LABEL_MISMATCH = 10.0, 0.5
 _PEAKS = ["peak_mem_bytes", "peak_gpu_mem_bytes"]
 
 
 def latest_finished(runs: pd.DataFrame) -> pd.DataFrame:
-    """Of each rule, the latest finished runs of its latest code."""
+    """Return each rule's latest finished runs of its latest code."""
     finished = runs[(runs.status == "ok") & (runs.wall_s > 0)]
     latest_code = finished.groupby("rule").code_hash.transform("last")
     return finished[finished.code_hash == latest_code].groupby("rule").tail(_LATEST_RUNS)
 
 
 def align(runs: pd.DataFrame, phases: pd.DataFrame) -> pd.DataFrame:
-    """A row for each of one rule's runs and each phase of the typical run."""
+    """Return a row for each of one rule's runs and each phase of the typical run."""
     own = phases[phases.run_id.isin(runs.run_id)]
     own = own.assign(duration_s=own.end_s - own.start_s).reset_index(drop=True)
-    traits, rows_of = _traits(own), own.groupby("run_id").indices
+    descriptors, rows_of = _descriptors(own), own.groupby("run_id").indices
     by_detail = sorted(rows_of.values(), key=lambda rows: (len(rows), own.end_s[rows[-1]]))
     typical = by_detail[len(by_detail) // 2]
     names, labels = own.name.to_numpy(), own.label.to_numpy()
     pairs = []
     for rows in rows_of.values():
-        cost = np.abs(traits[rows, None] - traits[typical]).sum(axis=2)
+        cost = np.abs(descriptors[rows, None] - descriptors[typical]).sum(axis=2)
         cost += _NAME_MISMATCH * (names[rows, None] != names[typical])
         cost += _LABEL_MISMATCH * (labels[rows, None] != labels[typical])
         pairs += [(rows[mine], theirs) for mine, theirs in _warp(cost)]
     row, phase = np.array(pairs).T
 
-    # A phase that stands for several of the typical run's is shared out as they are.
+    # A phase that matches several of the typical run's is divided in proportion to their lengths.
     weight = pd.Series(own.duration_s.to_numpy()[typical[phase]])
     share = (weight / weight.groupby(row).transform("sum")).to_numpy()
     parts = own.loc[row].assign(phase=phase, duration_s=own.duration_s.to_numpy()[row] * share)
@@ -51,7 +55,7 @@ def align(runs: pd.DataFrame, phases: pd.DataFrame) -> pd.DataFrame:
 
 
 def profile(aligned: pd.DataFrame, input_bytes: float | None = None) -> pd.DataFrame:
-    """The usual demands of each aligned phase at one input size; by default the largest."""
+    """Return the usual demands of each aligned phase at one input size, by default the largest."""
     size = aligned.input_bytes.max() if input_bytes is None else input_bytes
     rows = [
         {
@@ -74,8 +78,8 @@ def profile(aligned: pd.DataFrame, input_bytes: float | None = None) -> pd.DataF
     return scaled.assign(start_s=ends - scaled.duration_s, end_s=ends)
 
 
-def _traits(phases: pd.DataFrame) -> NDArray:
-    """What makes phases alike, free of the run's size: memory, cores and place in the run."""
+def _descriptors(phases: pd.DataFrame) -> NDArray:
+    """Return each phase's memory, cores and place in its run, as shares of the run's own."""
     whole = phases.groupby("run_id")[["peak_mem_bytes", "cpu_cores", "end_s"]].transform("max")
     memory = phases.peak_mem_bytes / whole.peak_mem_bytes.clip(lower=1)
     cores = phases.cpu_cores / whole.cpu_cores.clip(lower=1)
@@ -83,7 +87,7 @@ def _traits(phases: pd.DataFrame) -> NDArray:
 
 
 def _warp(cost: NDArray) -> list[tuple[int, int]]:
-    """The cheapest path from corner to corner that never goes back."""
+    """Return the cells of the cheapest path through `cost` that never goes back."""
     total = np.full(np.add(cost.shape, 1), np.inf)
     total[0, 0] = 0
     for i, j in np.ndindex(cost.shape):
@@ -96,7 +100,7 @@ def _warp(cost: NDArray) -> list[tuple[int, int]]:
 
 
 def _scaled(sizes: NDArray, values: NDArray, size: float) -> float:
-    """A rising line through the values, where their sizes differ enough to give one."""
+    """Return the value at `size` of a rising line through the points, or else their mean."""
     offsets, slope = sizes - sizes.mean(), 0.0
     if np.ptp(sizes) > 0.05 * sizes.max():
         slope = max(offsets @ values / (offsets @ offsets), 0)

@@ -1,10 +1,12 @@
-"""Finds where a signal of several channels changes, with nothing for the user to set.
+"""Change point detection for a signal of several channels, with no parameter to set.
 
-1. A long signal is thinned to bins, each with its mean and its maximum, so no peak is lost.
+1. A long signal is reduced to bins, each with its mean and its maximum, so no peak is lost.
 2. Each channel is divided by its own noise, which makes units irrelevant.
 3. ruptures' PELT finds the changes of level.
-4. PELT cuts a ramp into stairs, so cuts that one straight line spans as well are taken back.
-5. The cuts that remain move to the exact sample.
+4. PELT cuts a ramp into stairs, so a cut is dropped if one straight line fits both sides as well.
+5. The cuts that remain are moved to the exact sample.
+
+For example, 50 samples at 1 followed by 50 at 8 give the cut [50], and a steady climb gives none.
 """
 
 import numpy as np
@@ -14,22 +16,28 @@ from phasefit.errors import InputError
 
 Array = NDArray[np.float64]
 
+# The longest signal that PELT is given, which bounds its time.
 MOST_BINS = 2000
+# In samples.
 _SHORTEST_PHASE = 2
-_DISTINCT = 3.0  # In units of noise.
-_FAINTEST_NOISE = 0.03  # Of a channel's range: a noiseless channel must not cut at every ripple.
+# A very short phase is kept only if it differs from its neighbour by this many times the noise.
+_DISTINCT = 3.0
+# The least noise assumed, as a share of a channel's range. Without it, a noiseless channel would be
+# cut at every ripple.
+_FAINTEST_NOISE = 0.03
 
 
 def segment(signal: ArrayLike) -> NDArray[np.int64]:
-    """The indices at which a new phase starts, without 0, in an array (samples, channels).
+    """Return the indices at which a new phase starts, without 0.
 
-    A one-dimensional array is one channel. NaN is a missing sample: the one before it holds.
+    `signal` has the shape (samples, channels), or is one channel. NaN is a missing sample, in whose
+    place the one before it holds.
     """
     return cuts_of(_clean(signal), resolution=0.0)
 
 
 def cuts_of(signal: Array, resolution: Array | float) -> NDArray[np.int64]:
-    """As `segment`, taking each channel's noise to be at least its `resolution`."""
+    """Segment a signal without NaN, taking each channel's noise to be at least `resolution`."""
     if len(signal) < 2 * _SHORTEST_PHASE:
         return np.empty(0, np.int64)
     low, high = signal.min(axis=0), signal.max(axis=0)
@@ -50,10 +58,11 @@ def cuts_of(signal: Array, resolution: Array | float) -> NDArray[np.int64]:
     bins = np.hstack([means, np.maximum.reduceat(signal, starts)])
     cuts = _cut(bins / _noise(bins, np.tile(floor, 2)), shortest=1) * width
     signal /= _noise(signal, floor)
-    return _sharpen(signal, _without_slivers(signal, _sharpen(signal, cuts, width), width), width)
+    return _refine(signal, _without_slivers(signal, _refine(signal, cuts, width), width), width)
 
 
 def _clean(signal: ArrayLike) -> Array:
+    """Check a signal, and return it in two dimensions with its missing samples filled in."""
     try:
         values = np.asarray(signal, dtype=float)
     except (TypeError, ValueError) as error:
@@ -71,24 +80,26 @@ def _clean(signal: ArrayLike) -> Array:
 
 
 def _noise(signal: Array, floor: Array) -> Array:
-    """How far each channel moves without a change of phase.
+    """Return how far each channel moves without a change of phase, and at least `floor`.
 
-    Differences between neighbours give white noise. A channel that wanders moves further over
-    several samples than over one, and a stretch of it says that much less about its level.
+    Differences between neighbours measure white noise. A channel with autocorrelated noise moves
+    further over several samples than over one. A stretch of it says less about its level, so its
+    noise is taken to be larger.
     """
     lag = int(np.clip(len(signal) // 16, 1, 8))
     near, far = np.abs(np.diff(signal, axis=0)), np.abs(signal[lag:] - signal[:-lag])
     white = np.sqrt(np.mean(near**2, axis=0) / 2)
     typical_near, typical_far = np.quantile(near, 0.6, axis=0), np.quantile(far, 0.6, axis=0)
     wander = np.maximum(typical_far / np.maximum(typical_near, 1e-9), 1)
-    # At worst a channel is a hundred or so independent values of its whole spread.
+    # The cap treats a channel as 150 independent values with its whole standard deviation.
     most = signal.std(axis=0) * np.sqrt(max(len(signal) / 150, 1))
     noise = np.maximum(white, np.minimum(typical_far * wander**1.5, most))
     return np.maximum(noise, floor)
 
 
 def _cut(signal: Array, shortest: int) -> NDArray[np.int64]:
-    import ruptures  # Takes a second to import, which runs too short to cut are spared.
+    """Return the cuts of a signal in units of noise, with phases of at least `shortest` rows."""
+    import ruptures  # It takes a second to import, so that waits until there is something to cut.
 
     penalty = 3 * np.log(len(signal)) + 2 * signal.shape[1]
     search = ruptures.KernelCPD(kernel="linear", min_size=shortest)
@@ -97,7 +108,10 @@ def _cut(signal: Array, shortest: int) -> NDArray[np.int64]:
 
 
 def _join_ramps(signal: Array, edges: list[int], penalty: float) -> list[int]:
-    """Drop cuts, the least useful first, until each pays its way between straight lines."""
+    """Return `edges` without the cuts that hardly improve a piecewise linear fit.
+
+    The least useful cut is dropped first, until each one left gains a quarter of `penalty`.
+    """
     time = np.arange(len(signal))[:, None]
     terms = np.stack([signal, signal * time, signal**2])
     sums = np.concatenate([np.zeros_like(terms[:, :1]), terms.cumsum(axis=1)], axis=1)
@@ -112,15 +126,18 @@ def _join_ramps(signal: Array, edges: list[int], penalty: float) -> list[int]:
     while len(edges) > 2:
         at = np.array(edges)
         apart = misfit(at[:-1], at[1:])
-        worth = misfit(at[:-2], at[2:]) - apart[:-1] - apart[1:]
-        if worth.min() > penalty / 4:
+        gain = misfit(at[:-2], at[2:]) - apart[:-1] - apart[1:]
+        if gain.min() > penalty / 4:
             break
-        del edges[int(worth.argmin()) + 1]
+        del edges[int(gain.argmin()) + 1]
     return edges
 
 
 def _without_slivers(signal: Array, cuts: NDArray[np.int64], width: int) -> NDArray[np.int64]:
-    """A bin that straddles a change is like neither side, so it gets a cut at both of its ends."""
+    """Return `cuts` without those that only set off a bin or two from a similar neighbour.
+
+    A bin that straddles a change is like neither side, so PELT cuts at both of its ends.
+    """
     edges, kept = [0, *cuts.tolist(), len(signal)], np.ones(len(cuts), bool)
     for i, (start, cut, end) in enumerate(zip(edges, edges[1:], edges[2:], strict=False)):
         if min(cut - start, end - cut) <= 2 * width:
@@ -130,7 +147,7 @@ def _without_slivers(signal: Array, cuts: NDArray[np.int64], width: int) -> NDAr
     return cuts[kept]
 
 
-def _sharpen(signal: Array, cuts: NDArray[np.int64], reach: int) -> NDArray[np.int64]:
+def _refine(signal: Array, cuts: NDArray[np.int64], reach: int) -> NDArray[np.int64]:
     """Move each cut, by at most `reach`, to where the levels on its two sides differ most."""
     sums = np.vstack([np.zeros(signal.shape[1]), signal.cumsum(axis=0)])
     edges = [0, *cuts.tolist(), len(signal)]

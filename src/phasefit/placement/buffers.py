@@ -32,7 +32,7 @@ class Allocator:
         self._used_bytes = 0
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray:
-        """A new array, as from `numpy.zeros`."""
+        """Return a new array of zeros, as `numpy.zeros` does."""
         shape = tuple(np.atleast_1d(shape).tolist()) if shape != () else ()
         if np.dtype(dtype).hasobject or any(length < 0 for length in shape):
             raise InputError(f"there is no buffer of shape {shape} and type {np.dtype(dtype)}")
@@ -52,7 +52,10 @@ class Allocator:
 
 
 def region(size_bytes: int, hugepages: bool) -> NDArray:
-    """Zeroed bytes from the start of a hugepage, in the kind of page asked for if there is any."""
+    """Return zeroed bytes that start on a hugepage boundary, in hugepages or in small pages.
+
+    The kernel may give small pages all the same.
+    """
     memory.require(size_bytes, "the buffer")
     length = _round_up(size_bytes, HUGEPAGE_BYTES)
     mapping = mmap.mmap(-1, length + HUGEPAGE_BYTES, mmap.MAP_PRIVATE)
@@ -64,7 +67,7 @@ def region(size_bytes: int, hugepages: bool) -> NDArray:
 
 
 def huge_bytes() -> int:
-    """How much of this process lies in transparent hugepages."""
+    """Return how much of this process lies in transparent hugepages."""
     words = Path("/proc/self/smaps_rollup").read_text().split()
     return int(words[words.index("AnonHugePages:") + 1]) << 10
 

@@ -1,8 +1,9 @@
-"""Which way of sending pieces is fastest on this transport, by their number and size.
+"""Measures which way of sending pieces is fastest on a transport, by their number and size.
 
-A transport changes protocol where a message reaches a power of two. That falls on the piece's
-size for separate sends, and on the total for the other two. So the sweep measures one layout for
-each pair of octaves, of piece and of total, and a message is judged by the pair that it is in.
+A transport changes protocol where a message reaches a power of two. That falls on the piece's size
+for separate sends, and on the total for the other two methods. So one layout is timed for each pair
+of octaves (powers of two), of piece and of total. A message of 8 pieces of 100 bytes then uses the
+method that won for pieces of 64 to 127 bytes and a total of 512 to 1,023.
 """
 
 from collections.abc import Mapping
@@ -16,8 +17,11 @@ from phasefit.placement import pingpong, ranks
 from phasefit.placement.cases import METHODS
 from phasefit.placement.messages import Message
 
+# The smallest pieces timed have 2 to this power of bytes.
 _SMALLEST_OCTAVE = 4
-_HEAT_REPEATS, _FINAL_REPEATS = 3, 11
+# All methods are timed this often, and then the close ones this often.
+_FIRST_REPEATS, _FINAL_REPEATS = 3, 11
+# A method that takes this multiple of the best one's time is not close.
 _CLEAR_LOSS = 1.5
 
 
@@ -29,7 +33,7 @@ class Calibration:
     fastest: Mapping[tuple[int, int], str]
 
     def method(self, pieces: int, total_bytes: int) -> str:
-        """The method for a layout; beyond the sweep, that of the nearest layout in it."""
+        """Return the method for a layout, or for the nearest layout that was timed."""
         piece = _octave(total_bytes // pieces)
         cell = (piece, _octave(total_bytes) - piece)
         if cell not in self.fastest:
@@ -40,7 +44,7 @@ class Calibration:
 def calibrate(
     comm: MPI.Intracomm, *, max_pieces: int = 64, max_bytes: int = 8 << 20
 ) -> Calibration:
-    """Sweep the transport between the first and last rank. All call it, and get the same result."""
+    """Time the transport between the first and the last rank. All call it, and get one result."""
     cells = [
         (piece, count)
         for count in range(1, _octave(max_pieces) + 1)
@@ -60,14 +64,19 @@ def _fastest(ends: MPI.Intracomm, piece_octave: int, count_octave: int) -> str:
     middle_bytes = 11 * 2**piece_octave // 8
     pieces = pingpong.scattered(2**count_octave, middle_bytes)
     messages = {method: Message(ends, pieces, method) for method in METHODS}
-    heats = _slowness(ends, messages, _HEAT_REPEATS)
-    close = {name: messages[name] for name in METHODS if heats[name] < _CLEAR_LOSS}
-    final = _slowness(ends, close, _FINAL_REPEATS) if len(close) > 1 else heats
+    first_round = _relative_times(ends, messages, _FIRST_REPEATS)
+    close = {name: messages[name] for name in METHODS if first_round[name] < _CLEAR_LOSS}
+    final = _relative_times(ends, close, _FINAL_REPEATS) if len(close) > 1 else first_round
     return min(final, key=final.__getitem__)
 
 
-def _slowness(ends: MPI.Intracomm, messages: dict[str, Message], repeats: int) -> dict[str, float]:
-    """Times against the best of the same repeat, which cancels drift. The same on both ranks."""
+def _relative_times(
+    ends: MPI.Intracomm, messages: dict[str, Message], repeats: int
+) -> dict[str, float]:
+    """Return each method's median time over the best of the same repeat, alike on both ranks.
+
+    Comparing within a repeat cancels drift.
+    """
     times = np.array(list(pingpong.one_way_s(ends, messages, repeats).values()))
     ratios = np.median(times / times.min(axis=0), axis=1)
     return ends.bcast(dict(zip(messages, ratios / ratios.min(), strict=True)))

@@ -18,7 +18,7 @@ class Case:
     def rows(
         self, transport: str, times_s: list[float], huge_fraction: float | None = None
     ) -> list[dict[str, Any]]:
-        """Rows of the transfers table."""
+        """Return a row of the transfers table for each time."""
         common = asdict(self) | {"transport": transport, "huge_fraction": huge_fraction}
         return [common | {"repeat": index, "time_s": time} for index, time in enumerate(times_s)]
 

@@ -27,7 +27,7 @@ _LARGEST_SIZE = 1 << 40
 
 
 def library() -> Path:
-    """The preload library, built if need be."""
+    """Return the path of the preload library, which is built if need be."""
     if platform.system() != "Linux" or platform.libc_ver()[0] != "glibc":
         raise DeviceError("the hugepage library needs Linux with glibc")
     return native.build("preload", _NAME, _FLAGS)
@@ -42,7 +42,7 @@ def environment(
     report: StrPath | None = None,
     inherited: Mapping[str, str] = os.environ,
 ) -> dict[str, str]:
-    """The variables that put a process under the library, to be added to `inherited`.
+    """Return the variables that put a process under the library, to be added to `inherited`.
 
     Sizes are bytes, or text such as "4M". A setting left out keeps the library's default.
     """
@@ -55,7 +55,7 @@ def environment(
             raise InputError(f"source must be one of {', '.join(SOURCES)}, not {source!r}")
         settings["source"] = source
     if report is not None:
-        # The library has no way to complain, so a path that cannot be written must fail here.
+        # The library prints no errors, so a path that cannot be written must fail here.
         Path(report).open("a").close()
         settings["report"] = str(Path(report).absolute())
     return {

@@ -1,4 +1,4 @@
-"""Open MPI jobs on this node, over a transport that is chosen, so that results can name it."""
+"""Starts Open MPI jobs on this node over a chosen transport, so that results can name it."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ TRANSPORTS = {
 
 
 def on_this_node(ranks: int, transport: str, program: str = "mpirun") -> list[str]:
-    """The words to put before a command."""
+    """Return the launcher's words, which go before the command."""
     if transport not in TRANSPORTS:
         raise InputError(f"transport must be one of {', '.join(TRANSPORTS)}, not {transport!r}")
     # The launcher has to be that of the library that mpi4py loads, which looks here first.

@@ -106,7 +106,7 @@ def _view(index: int, piece: Any) -> MPI.buffer:
 
 
 def _describe(views: Sequence[MPI.buffer]) -> tuple[MPI.buffer, MPI.Datatype]:
-    """The stretch of memory from the lowest piece to the highest, and where they lie in it."""
+    """Return the memory from the lowest piece to the highest, and the pieces' datatype in it."""
     low = min(view.address for view in views)
     high = max(view.address + view.nbytes for view in views)
     lengths, offsets = [view.nbytes for view in views], [view.address - low for view in views]

@@ -18,10 +18,11 @@ _DIGEST_BYTES = 32
 
 
 def build(folder: str, name: str, flags: Sequence[str], needs: str = "a C compiler") -> Path:
-    """The file `name`, made from the sources in this package's `folder`.
+    """Return the path of the file `name`, built if need be from the C sources in `folder`.
 
-    It is keyed by what decides whether it runs, not by the compiler, so that a node without one
-    finds what another node has built. A damaged file is built again.
+    The cache's key has the sources, flags, machine and libc, but not the compiler. So a node
+    without a compiler finds what another has built. A damaged file is built again. `needs` goes in
+    errors.
     """
     sources = sorted((Path(__file__).parent / folder).glob("*.[ch]"))
     texts = [source.read_bytes() for source in sources]
@@ -50,7 +51,7 @@ def build(folder: str, name: str, flags: Sequence[str], needs: str = "a C compil
 
 
 def _is_whole(path: Path) -> bool:
-    """A built file ends with its own SHA-256, which the loader ignores."""
+    """Return whether a built file still matches the SHA-256 at its end, which loaders ignore."""
     try:
         content = path.read_bytes()
     except OSError:

@@ -16,13 +16,17 @@ from phasefit.placement.messages import Message
 
 Key = TypeVar("Key")
 
+# One timing has as many round trips as take about this long.
 _BATCH_S = 0.0004
 _BTL_NAMES = {"sm": "shared memory", "vader": "shared memory", "tcp": "TCP"}
 
 
 @contextmanager
 def pair(comm: MPI.Intracomm) -> Iterator[MPI.Intracomm]:
-    """The first rank and the last, the likeliest to be on different nodes. Null on the others."""
+    """Yield a communicator of the first rank and the last, which is null on the others.
+
+    Those two are the likeliest to be on different nodes.
+    """
     if comm.size < 2:
         raise InputError("timing messages takes two ranks. Start the program with mpirun -n 2.")
     ends = comm.Split(0 if comm.rank in (0, comm.size - 1) else MPI.UNDEFINED)
@@ -33,7 +37,7 @@ def pair(comm: MPI.Intracomm) -> Iterator[MPI.Intracomm]:
 
 
 def transport(ends: MPI.Intracomm) -> str:
-    """MPI does not say what it chose, so this names what it was told, or that it was not."""
+    """Return a description of the transport, from Open MPI's settings. MPI does not report it."""
     vendor, version = MPI.get_vendor()
     hosts = ends.allgather(MPI.Get_processor_name())
     where = "within a node" if hosts[0] == hosts[1] else "between nodes"
@@ -50,13 +54,14 @@ def transport(ends: MPI.Intracomm) -> str:
 def one_way_s(
     ends: MPI.Intracomm, messages: Mapping[Key, Message], repeats: int
 ) -> dict[Key, list[float]]:
-    """Each message's time in each repeat. They take turns, so that drift falls on all alike."""
+    """Return each message's one-way time in each repeat. They take turns, to share any drift."""
     rounds = {}
     for key, message in messages.items():
         _bounce(ends, message, 1)
         rounds[key] = ends.bcast(max(1, round(_BATCH_S / (2 * _bounce(ends, message, 2)))))
     times: dict[Key, list[float]] = {key: [] for key in messages}
-    order = random.Random(0)  # Each leaves the caches in its own state, so none has a fixed place.
+    # Each message leaves the caches in its own state, so the order is shuffled.
+    order = random.Random(0)
     for _ in range(repeats):
         for key in order.sample(list(messages), len(messages)):
             _bounce(ends, messages[key], 1 + rounds[key] // 4)
@@ -65,7 +70,7 @@ def one_way_s(
 
 
 def scattered(count: int, piece_bytes: int) -> list[NDArray]:
-    """Pieces with gaps between them, so that MPI cannot see one contiguous run."""
+    """Return pieces with gaps between them, so that MPI cannot treat them as one."""
     allocator = Allocator()
     pieces = [allocator.zeros(piece_bytes + 1)[:-1] for _ in range(count)]
     for piece in pieces:

@@ -1,7 +1,12 @@
-"""Work that MPI ranks do together, in which one rank's failure never leaves the others waiting.
+"""Collective steps of MPI ranks, in which one rank's failure never leaves the others waiting.
 
-Every collective step begins with a roll call. A rank that has failed, or is exiting, answers the
-next roll call with that news instead of carrying on, and all the others raise an error.
+Every step begins with a *check-in*: a small allreduce of each rank's state and of the step that it
+is at. A rank that has failed, or is exiting, reports that in the next check-in, and all the others
+raise an error. Without it, this would hang for ever if one rank could not read its file:
+
+    with together(comm) as group:
+        counts = count(read(paths[group.rank]))
+        group.combine(counts)
 """
 
 import atexit
@@ -24,6 +29,7 @@ _OPERATORS = {"sum": "SUM", "prod": "PROD", "and": "BAND", "or": "BOR", "xor": "
 # MPI leaves open what its minimum makes of a NaN, and cannot add truth values.
 _FOLDS: dict[str, Any] = {"min": np.minimum, "max": np.maximum, "sum": np.add, "prod": np.multiply}
 _FOLDS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+# Longer arrays are combined in parts of this many elements.
 _LONGEST_MESSAGE = 1 << 24
 
 
@@ -38,7 +44,7 @@ class Group:
     size = 1
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, in order of rank."""
+        """Return every rank's value, in order of rank."""
         return [value]
 
     def combine(self, array: NDArray, operator: str = "sum") -> None:
@@ -65,16 +71,16 @@ class _Ranks(Group):
         self.known_to_all: BaseException | None = None
 
     def gather(self, value: T) -> list[T]:
-        self.call_roll("gather")
+        self.check_in("gather")
         return self.comm.allgather(value)
 
     def combine(self, array: NDArray, operator: str = "sum") -> None:
         flat = np.ascontiguousarray(array).reshape(-1)
         total = np.empty_like(flat)
-        self.call_roll(f"{operator} of {array.dtype} {array.shape}")
+        self.check_in(f"{operator} of {array.dtype} {array.shape}")
         for start in range(0, flat.size, _LONGEST_MESSAGE):
             part = slice(start, start + _LONGEST_MESSAGE)
-            # Allreduce need not round alike everywhere, and ranks that differ would part ways.
+            # Allreduce may round differently on each rank, after which they would diverge.
             if operator in _OPERATORS and flat.dtype != bool:
                 self.comm.Reduce(flat[part], total[part], getattr(_mpi(), _OPERATORS[operator]))
             else:
@@ -84,14 +90,21 @@ class _Ranks(Group):
             self.comm.Bcast(total[part])
         array[...] = total.reshape(array.shape)
 
-    def answer(self, step: str, failed: bool = False, leaving: bool = False) -> tuple[Any, NDArray]:
-        """Start a roll call. Its maxima name a failed rank and a leaving one, counted from 1."""
+    def start_check_in(
+        self, step: str, failed: bool = False, leaving: bool = False
+    ) -> tuple[Any, NDArray]:
+        """Start a check-in, and return its request and its result.
+
+        The result has a failed rank and a leaving one, counted from 1, or else 0. Then come the
+        maxima of the step's hash and of its negative, which agree if all ranks are at one step.
+        """
         mark = zlib.crc32(step.encode())
         answers = np.array([failed * (self.rank + 1), leaving * (self.rank + 1), mark, -mark])
         return self.comm.Iallreduce(_mpi().IN_PLACE, answers, _mpi().MAX), answers
 
-    def call_roll(self, step: str, failure: BaseException | None = None) -> None:
-        request, answers = self.answer(step, failed=failure is not None)
+    def check_in(self, step: str, failure: BaseException | None = None) -> None:
+        """Wait for all ranks, and raise if another has failed, has left or is at another step."""
+        request, answers = self.start_check_in(step, failed=failure is not None)
         request.Wait()
         failed, left, highest, lowest = answers.tolist()
         if left:
@@ -131,9 +144,9 @@ def together(comm: Any) -> Iterator[Group]:
         yield group
     except BaseException as error:
         if error is not group.known_to_all and not group.broken:
-            group.call_roll("failure", error)
+            group.check_in("failure", error)
         raise
-    group.call_roll("call's end")
+    group.check_in("call's end")
 
 
 def collective(method: Method) -> Method:
@@ -148,7 +161,7 @@ def collective(method: Method) -> Method:
 
 
 def group_of(comm: Any) -> Group:
-    """The group of a communicator, for use inside a `together` block."""
+    """Return the group of a communicator, for use inside a `together` block."""
     if comm is None:
         return Group()
     if "mpi4py.MPI" not in sys.modules or not isinstance(comm, _mpi().Intracomm) or not comm:
@@ -167,9 +180,9 @@ def _mpi() -> Any:
 
 @cache
 def _attribute_key() -> int:
-    # MPI_Finalize begins by deleting this attribute, so a rank that calls it takes leave too.
+    # MPI_Finalize begins by deleting this attribute, so calling it announces the exit too.
     mpi = _mpi()
-    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: _take_leave()), True)
+    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: _announce_exit()), True)
     return mpi.Comm.Create_keyval(delete_fn=_forget)
 
 
@@ -180,22 +193,22 @@ def _forget(comm: Any, key: int, group: _Ranks) -> None:
         group.comm.Free()
 
 
-def _take_leave() -> None:
-    calls = [group.answer("exit", leaving=True) for group in _joined if not group.broken]
+def _announce_exit() -> None:
+    calls = [group.start_check_in("exit", leaving=True) for group in _joined if not group.broken]
     _joined.clear()
     _mpi().Request.Waitall([request for request, _ in calls])
 
 
 @atexit.register
 def _end_job() -> None:
-    """Left alone, a rank that dies of an exception waits in MPI_Finalize for ever."""
+    """Abort the job if this rank dies of an exception. It would wait in MPI_Finalize for ever."""
     if "mpi4py.MPI" not in sys.modules or not _mpi().Is_initialized() or _mpi().Is_finalized():
         return
     if _died_of_exception() and _mpi().COMM_WORLD.size > 1:
         sys.stdout.flush()
         sys.stderr.flush()
         _mpi().COMM_WORLD.Abort(1)
-    _take_leave()
+    _announce_exit()
 
 
 def _died_of_exception() -> bool:

@@ -23,7 +23,7 @@ def has_adapter() -> bool:
 
 
 def over_io_uring(output: StrPath, *, quick: bool = False) -> None:
-    """Registration by page size, up to the size that this process may pin."""
+    """Time registration by page size, up to the size that this process may pin."""
     rows: Rows = []
     with registration.Ring() as ring:
         for case in cases.registration(quick):
@@ -35,12 +35,12 @@ def over_io_uring(output: StrPath, *, quick: bool = False) -> None:
             except registration.PinningLimitError:
                 break
             rows += case.rows(registration.TRANSPORT, times, huge_fraction)
-            del buffer  # or its hugepages would vanish while the next are being counted
+            del buffer  # Freed now, so that this does not happen while the next is counted.
     _write(output, rows)
 
 
 def over_mpi(comm: Any, output: StrPath, *, quick: bool = False) -> None:
-    """Bandwidth, offsets and pieces between the first rank and the last. All ranks call it."""
+    """Time bandwidth, offsets and pieces between the first rank and the last. All call it."""
     from phasefit.placement import pingpong
 
     rows: Rows = []
@@ -48,8 +48,8 @@ def over_mpi(comm: Any, output: StrPath, *, quick: bool = False) -> None:
     with ranks.together(comm) as group, pingpong.pair(comm) as ends:
         if ends:
             transport = pingpong.transport(ends)
-            for _, rivals in groupby(everything, lambda c: (c.study, c.pieces, c.piece_bytes)):
-                rows += _bounce(ends, list(rivals), transport)
+            for _, variants in groupby(everything, lambda c: (c.study, c.pieces, c.piece_bytes)):
+                rows += _bounce(ends, list(variants), transport)
         if group.rank == 0:
             _write(output, rows)
 
@@ -57,7 +57,7 @@ def over_mpi(comm: Any, output: StrPath, *, quick: bool = False) -> None:
 def over_verbs(
     output: StrPath, *, adapter: str = "", port: int = 1, gid_index: int = -1, quick: bool = False
 ) -> None:
-    """All the studies through libibverbs, between two queue pairs of one adapter."""
+    """Run all the studies through libibverbs, between two queue pairs of one adapter."""
     everything = verbs_cases(quick)
     command = [str(verbs_program()), adapter, str(port), str(gid_index), str(_REPEATS)]
     run = subprocess.run(command, input=verbs_input(everything), capture_output=True, text=True)
@@ -90,11 +90,11 @@ def verbs_rows(everything: list[Case], printed: str) -> Rows:
     ]
 
 
-def _bounce(ends: Any, rivals: list[Case], transport: str) -> Rows:
+def _bounce(ends: Any, variants: list[Case], transport: str) -> Rows:
     from phasefit.placement import messages, pingpong
 
     ready, fractions = {}, {}
-    for case in rivals:
+    for case in variants:
         if case.study == "pieces":
             pieces, method = pingpong.scattered(case.pieces, case.piece_bytes), case.variant
         else:
@@ -102,11 +102,11 @@ def _bounce(ends: Any, rivals: list[Case], transport: str) -> Rows:
             pieces, method = [buffer], "separate"
         ready[case] = messages.Message(ends, pieces, method)
     times = pingpong.one_way_s(ends, ready, _REPEATS)
-    return [row for c in rivals for row in c.rows(transport, times[c], fractions.get(c))]
+    return [row for c in variants for row in c.rows(transport, times[c], fractions.get(c))]
 
 
 def _filled(case: Case) -> tuple[Any, float]:
-    """The case's buffer, and how much of it the kernel did put in hugepages."""
+    """Return the case's buffer, and the share of it that the kernel did put in hugepages."""
     before = buffers.huge_bytes()
     region = buffers.region(case.offset_bytes + case.piece_bytes, case.variant == "huge")
     region.fill(1)

@@ -34,7 +34,7 @@ class Resource:
         return reserved, used, saved
 
     def share_used(self, jobs: pd.DataFrame) -> float | None:
-        """Among the jobs that have both figures."""
+        """Return used over reserved, among the jobs that have both figures."""
         both = (jobs[f"reserved_{self.key}"] > 0) & jobs[f"used_{self.key}"].notna()
         reserved, used, _ = self.totals(jobs[both])
         return used / reserved if reserved else None
@@ -47,16 +47,17 @@ RESOURCES = (MEMORY, CORES, GPUS)
 
 
 def figure(amount: float) -> str:
-    """Three significant digits, and never an exponent."""
+    """Format an amount with three significant digits or more, and never an exponent."""
     if abs(amount) >= 99.95:
         return f"{amount:,.0f}"
     return np.format_float_positional(amount + 0.0, 3, fractional=False, trim="-")
 
 
 def jobs_of(runs: pd.DataFrame, allocations: pd.DataFrame, samples: pd.DataFrame) -> pd.DataFrame:
-    """`runs` with their accounts, and in `run` the number of the workflow's run, from 1.
+    """Return `runs` with what each reserved, used and saved of every resource.
 
-    `samples` must cover the runs that had a GPU.
+    The column `run` numbers the workflow's runs from 1. `allocations` are Slurm's, as far as they
+    are known, and `samples` must cover the runs that had a GPU.
     """
     held = allocations.set_index("run_id").reindex(runs.run_id).set_axis(runs.index)
     sharers = held.groupby([runs.slurm_job_id, held.started_at]).elapsed_s.transform("size")
@@ -105,7 +106,7 @@ def jobs_of(runs: pd.DataFrame, allocations: pd.DataFrame, samples: pd.DataFrame
 
 
 def _run_numbers(runs: pd.DataFrame) -> pd.Series:
-    """In the order of their latest jobs. Commands recorded one by one count as one run."""
+    """Number the sessions by their latest jobs. Commands recorded one by one count as one run."""
     sessions = runs.session.fillna("")
     latest_last = sessions.drop_duplicates(keep="last")
     return sessions.map({session: number for number, session in enumerate(latest_last, 1)})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from phasefit.phases.demands import threads_for
 from phasefit.report.accounts import CORES, GIB_H, GPUS, HOUR, MEMORY, Resource
 from phasefit.report.splits import Split
 from phasefit.units import show_bytes, show_seconds
@@ -14,8 +15,9 @@ from phasefit.units import show_bytes, show_seconds
 # A `reserve.formulas.Formula`, which the command passes in, since this package cannot import it.
 Formula = Any
 
+# A change is listed only if it frees this share of what the run reserved.
 _NOTICEABLE_SHARE = 0.005
-_SPARE_CORES = 0.15
+# A GPU counts as unused below this utilisation.
 _IDLE_GPU = 0.01
 
 
@@ -36,7 +38,7 @@ class Change:
 
 
 def amounts(formula: Formula) -> list[tuple[str, str, str]]:
-    """Rows of (resource, amount, reason) for the rule's largest job."""
+    """Return rows of (resource, amount, reason) for the rule's largest job."""
     rows = []
     if memory := formula.memory:
         request = memory.most + formula.overhead_bytes
@@ -55,7 +57,7 @@ def amounts(formula: Formula) -> list[tuple[str, str, str]]:
 def best_changes(
     jobs: pd.DataFrame, formulas: Mapping[str, Formula], splits: Mapping[str, Sequence[Split]]
 ) -> list[Change]:
-    """The three that would free the largest shares of what one run's jobs reserved."""
+    """Return the three changes that would free the largest shares of what one run reserved."""
     changes = []
     for rule, own in jobs.groupby("rule"):
         finished = own[own.status == "ok"]
@@ -96,7 +98,7 @@ def _fewer_threads(jobs: pd.DataFrame, formula: Formula) -> Candidates:
         threads, caveat = formula.threads.value, ""
     else:
         mean = (jobs.cpu_s / jobs.wall_s).max()
-        threads = max(np.ceil(mean - _SPARE_CORES), 1)
+        threads = threads_for(mean)
         caveat = f"; no job averaged over {mean:.1f} busy cores, but bursts would take longer"
     saved = ((1 - threads / jobs.reserved_threads).clip(lower=0) * jobs.reserved_core_h).sum()
     yield (

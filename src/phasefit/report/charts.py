@@ -1,4 +1,4 @@
-"""The page's charts as SVG. Marks that would cover each other are drawn once."""
+"""Draws the page's charts as SVG. Marks that would cover each other are drawn once."""
 
 import heapq
 import math
@@ -14,6 +14,7 @@ from phasefit.units import show_bytes, show_seconds, time_unit
 
 _WIDTH = 900
 _LOG_BEYOND = 30  # An axis is logarithmic if its values span more than this ratio.
+# The timeline has a band for each of this many rules, with up to this many rows of jobs in it.
 _MOST_LANES, _MOST_ROWS = 60, 8
 
 
@@ -55,7 +56,7 @@ def _byte_unit(size: float) -> float:
 
 
 def memory_against_input(rule: Rule, run: int) -> str:
-    """Each job's peak and reservation, and the fitted line. Jobs of other runs are pale."""
+    """Return a chart of the jobs' peaks and reservations, and the fit. Other runs are pale."""
     jobs = rule.jobs[(rule.jobs.peak_mem_bytes > 0) | (rule.jobs.status == "out_of_memory")]
     if jobs.empty:
         return ""
@@ -111,7 +112,7 @@ def memory_against_input(rule: Rule, run: int) -> str:
 
 
 def run_timeline(jobs: pd.DataFrame, critical: pd.DataFrame) -> str:
-    """A lane for each rule, in which jobs that overlap are stacked."""
+    """Return a Gantt chart with a band for each rule, in which jobs that overlap are stacked."""
     left, right, length_s = 230, _WIDTH - 20, max(span_s(jobs), 1e-3)
     starts = (jobs.started_at - jobs.started_at.min()).dt.total_seconds()
     common = jobs.rule.value_counts().index[:_MOST_LANES]
@@ -145,7 +146,7 @@ def run_timeline(jobs: pd.DataFrame, critical: pd.DataFrame) -> str:
 
 
 def _stacked(starts: pd.Series, ends: pd.Series) -> np.ndarray:
-    """For jobs in order of their start, the lowest row that is free."""
+    """Return the lowest free row for each job. They come in order of their start."""
     busy: list[tuple[float, int]] = []
     free: list[int] = []
     rows = []
@@ -158,7 +159,7 @@ def _stacked(starts: pd.Series, ends: pd.Series) -> np.ndarray:
 
 
 def _bars(jobs: pd.DataFrame) -> str:
-    """Horizontal strokes, each at least a pixel long. Those that touch are joined."""
+    """Return an SVG path of the jobs' bars, each at least a pixel long. Those that touch join."""
     strokes: list[list[float]] = []
     for y, left, right in sorted(zip(jobs.y, jobs.left, jobs.right, strict=True)):
         right = max(right - 0.6, left + 1.2)
@@ -170,7 +171,7 @@ def _bars(jobs: pd.DataFrame) -> str:
 
 
 def _tail(name: str, letters: int) -> str:
-    """Nextflow's process names differ at their ends."""
+    """Shorten a name from the front, since Nextflow's process names differ at their ends."""
     return name if len(name) <= letters else "…" + name[1 - letters :]
 
 

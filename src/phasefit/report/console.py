@@ -8,13 +8,13 @@ from rich.table import Table
 
 
 def plain_console() -> Console:
-    """Users' names are no markup, and a pipe has no width to fold them to."""
+    """Return a console that reads no markup in names, and does not fold lines for a pipe."""
     width = None if sys.stdout.isatty() else 400
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def table(rows: list[dict[str, str]], left: int = 1) -> Table:
-    """The first `left` columns hold text, and the rest amounts."""
+    """Return a table of the rows, whose first `left` columns hold text and the rest amounts."""
     drawn = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, heading in enumerate(rows[0]):
         drawn.add_column(heading, justify="left" if index < left else "right", overflow="fold")
@@ -24,5 +24,5 @@ def table(rows: list[dict[str, str]], left: int = 1) -> Table:
 
 
 def plain(text: str) -> str:
-    """Control characters in a name must not reach the terminal."""
+    """Return a text with its control characters replaced, so that none reaches the terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -1,14 +1,18 @@
-"""The chain of jobs that a run cannot be shorter than, however many run at once."""
+"""The critical path: the longest chain of jobs that depend on each other.
+
+However many jobs run at once, the run cannot be shorter than that chain.
+"""
 
 from bisect import bisect_right
 
 import pandas as pd
 
+# A job may seem to start this long before its predecessor ends.
 _CLOCK_SLACK_S = 0.5
 
 
 def critical_path(jobs: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
-    """Those of one run's jobs, oldest first, and whether the chain is only inferred from times."""
+    """Return one run's critical jobs, oldest first, and whether they were inferred from times."""
     has_dependencies = (jobs.origin == "monitor").all() and (jobs.session != "").all()
     has_dependencies &= jobs.parents.notna().all()
     places = _longest_chain(jobs) if has_dependencies else _back_to_back(jobs)
@@ -16,7 +20,7 @@ def critical_path(jobs: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
 
 
 def _longest_chain(jobs: pd.DataFrame) -> list[int]:
-    """From the end back. An attempt also waits for the same job's failed attempt before it."""
+    """Return the chain's row numbers, last first. A retry depends on the attempt before it."""
     place_of: dict[object, int] = {}
     lengths: list[float] = []
     before: list[int | None] = []
@@ -33,7 +37,7 @@ def _longest_chain(jobs: pd.DataFrame) -> list[int]:
 
 
 def _back_to_back(jobs: pd.DataFrame) -> list[int]:
-    """From the end back, the job of another rule that ended last before each one began."""
+    """Guess the chain, last first: before each job, the one of another rule that ended last."""
     starts = (jobs.started_at - jobs.started_at.min()).dt.total_seconds().tolist()
     ends = [start + wall_s for start, wall_s in zip(starts, jobs.wall_s, strict=True)]
     by_end, rules = sorted(range(len(ends)), key=ends.__getitem__), jobs.rule.tolist()

@@ -6,7 +6,7 @@ _MIB = 2**20
 
 
 def job_table(jobs: pd.DataFrame) -> pd.DataFrame:
-    """The latest run first, with the unit of each number in its column's name."""
+    """Return a row for each job, the latest run first, with units in the columns' names."""
     jobs = jobs.sort_values("run", ascending=False, kind="stable")
     seconds = jobs.started_at.dt.tz_localize(None).to_numpy("datetime64[s]")
     accounts = [name for name in jobs.columns if name.endswith("_h")]

@@ -13,11 +13,12 @@ from phasefit.report.critical_path import critical_path
 from phasefit.report.timeline import add_legend, draw_timeline
 from phasefit.units import show_bytes, show_seconds
 
+# Phases are drawn for this many of the costliest rules, and fixed tables have this many rows.
 _MOST_TIMELINES, _MOST_ROWS = 24, 50
 
 
 def write(path: StrPath, report: usage.Report, samples: pd.DataFrame, jobs: pd.DataFrame) -> None:
-    """`samples` are those of each rule's shown job, and `jobs` is the table of every job."""
+    """Write the page. `samples` cover each rule's shown job, and `jobs` is the `job_table`."""
     critical, is_inferred = critical_path(report.own)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(_asset("page.html")).render(
@@ -63,7 +64,7 @@ def _rule(rule: usage.Rule, run: int, samples: pd.DataFrame | None) -> dict:
 
 
 def _steps(critical: pd.DataFrame, began: pd.Timestamp) -> usage.Table:
-    """The longest steps of the critical path, in order."""
+    """Return the longest steps of the critical path, in order."""
     return [
         {
             "rule": job.rule,

@@ -1,10 +1,15 @@
-"""Where splitting a rule in two, at a phase boundary, would free a reservation."""
+"""Finds where splitting a rule in two, at a phase boundary, would free a reservation.
+
+A job that holds 60 GB for 10 minutes and then 5 GB for 50 must reserve 60 GB·h. Split at that
+boundary, its two parts need 14 GB·h.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from phasefit.phases.demands import threads_for
 from phasefit.report.accounts import CORES, GIB_H, GPUS, HOUR, MEMORY, Resource
 from phasefit.units import show_seconds
 
@@ -13,12 +18,11 @@ from phasefit.units import show_seconds
 _WORTHWHILE_SHARE = 0.2
 _WORTHWHILE = {MEMORY: 600 / HOUR, CORES: 600 / HOUR, GPUS: 60 / HOUR}
 _NAMES = {MEMORY: "memory", CORES: "cores", GPUS: "GPU time"}
-_SPARE_CORES = 0.15
 
 
 @dataclass(frozen=True)
 class Split:
-    """Against one job that reserves exactly its peak. `saved` is in the resource's unit."""
+    """A boundary, and what it saves against one job that reserves exactly its peak."""
 
     resource: Resource
     place: str
@@ -32,13 +36,13 @@ class Split:
         )
 
     def needs(self, jobs: pd.DataFrame) -> pd.Series:
-        """What each unsplit job must reserve, in bytes, cores or GPUs times seconds."""
+        """Return what each unsplit job must reserve, in bytes, cores or GPUs times seconds."""
         column = {MEMORY: "peak_mem_bytes", CORES: "reserved_threads", GPUS: "reserved_gpus"}
         return jobs[column[self.resource]] * jobs.wall_s
 
 
 def worthwhile_splits(phases: pd.DataFrame, aligned: pd.DataFrame) -> list[Split]:
-    """The best boundaries in one run's `phases`, where its rule's other runs agree."""
+    """Return the best splits of one run's `phases` that its rule's `aligned` runs bear out."""
     phases = phases.assign(duration_s=phases.end_s - phases.start_s)
     usual = _best_boundaries(aligned)
     splits = []
@@ -55,7 +59,7 @@ def _title(phase: pd.Series) -> str:
 
 
 def _best_boundaries(aligned: pd.DataFrame) -> dict[Resource, tuple[int, float, float]]:
-    """The first phase after each boundary, and the amount and share saved, on average."""
+    """Return for each resource the phase after its best boundary, and the mean saving and share."""
 
     def matrix(column: str) -> np.ndarray:
         return aligned.pivot(index="run_id", columns="phase", values=column).fillna(0).to_numpy()
@@ -65,7 +69,7 @@ def _best_boundaries(aligned: pd.DataFrame) -> dict[Resource, tuple[int, float, 
         return {}
     needs = {
         MEMORY: matrix("peak_mem_bytes") / GIB_H,
-        CORES: np.maximum(np.ceil(matrix("cpu_cores") - _SPARE_CORES), 1) / HOUR,
+        CORES: threads_for(matrix("cpu_cores")) / HOUR,
         GPUS: (matrix("peak_gpu_mem_bytes") > 0) / HOUR,
     }
     total_s, first_s = durations.sum(axis=1), durations.cumsum(axis=1)[:, :-1]

@@ -4,19 +4,20 @@ import time
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from phasefit.history.journals import Journalled
+from phasefit.history.journals import JournalRun
 from phasefit.monitor import Follower
 from phasefit.report.console import plain_console, table
 from phasefit.units import show_bytes, show_seconds
 
 _ABSENT = "–"
+# Busy cores are averaged over this long.
 _RECENT_S = 5
 
 
-def show(journalled: Sequence[Journalled]) -> None:
-    """`journalled` are the runs that still have a journal, finished ones included."""
+def show(entries: Sequence[JournalRun]) -> None:
+    """Print the running jobs among `entries`, the runs that still have a journal."""
     console = plain_console()
-    running = [run.source for run in journalled if run.status == "running"]
+    running = [run.source for run in entries if run.status == "running"]
     if not running:
         console.print("No job is running. `phasefit report` shows those that have run.")
         return

@@ -28,7 +28,7 @@ _NEEDED: dict[str, Any] = {"color": style.BLUE}
 
 
 def largest_runs(runs: pd.DataFrame) -> pd.DataFrame:
-    """For each rule the run that used most, finished if any is, from the costliest rule down.
+    """Return each rule's run with the most byte-seconds, finished if any is, the costliest first.
 
     Of a job's repeats only the latest counts: it shows the reservation as it is now.
     """
@@ -118,7 +118,7 @@ def _draw_resource(
 
 
 def _draw_phase_strip(axes: Axes, phases: pd.DataFrame, cuts: np.ndarray) -> None:
-    """A band above the axes, with each phase's name or label where it fits."""
+    """Draw a band above the axes, with each phase's name or label where it fits."""
     above = axes.get_xaxis_transform()
     letters = 13 * axes.figure.bbox.width / axes.figure.dpi
     for start, end, name, label in zip(cuts, cuts[1:], phases.name, phases.label, strict=False):

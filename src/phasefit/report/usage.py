@@ -27,6 +27,8 @@ Table = list[dict[str, str]]
 
 @dataclass(frozen=True)
 class Rule:
+    """What the report shows of one rule."""
+
     name: str
     jobs: pd.DataFrame  # Of every run.
     formula: advice.Formula | None
@@ -40,13 +42,13 @@ class Rule:
 
 
 def runs_of_interest(runs: pd.DataFrame) -> set[str]:
-    """The runs whose phases a `Report` needs."""
+    """Return the ids of the runs whose phases a `Report` needs."""
     sampled = runs[runs.mem_byte_s.notna()]
     return {*alignment.latest_finished(sampled).run_id, *largest_runs(sampled).run_id}
 
 
 class Report:
-    """On one run of the workflow, among all the `jobs` that `accounts.jobs_of` gave."""
+    """The report on one `run` of the workflow. `jobs` are all runs', from `accounts.jobs_of`."""
 
     def __init__(
         self,
@@ -114,7 +116,7 @@ class Report:
         return notes
 
     def overview(self, jobs: pd.DataFrame) -> Table:
-        """A row for each rule, the costliest first."""
+        """Return a row for each rule, the costliest first."""
         groups = jobs.groupby("rule")
         decimals = _decimals(jobs)
         return [_summary(name, groups.get_group(name), decimals) for name in _by_cost(jobs)]
@@ -203,7 +205,7 @@ def _summary(name: str, jobs: pd.DataFrame, decimals: int) -> dict[str, str]:
 
 
 def _decimals(jobs: pd.DataFrame) -> int:
-    """As many as give these jobs' total four significant digits."""
+    """Return the decimals that give these jobs' total four significant digits."""
     return max(3 - math.floor(math.log10(max(MEMORY.totals(jobs)) or 1)), 0)
 
 

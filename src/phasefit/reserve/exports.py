@@ -1,7 +1,8 @@
-"""The formulas as a Snakemake profile or a Nextflow config, which run without phasefit.
+"""Writes formulas as a Snakemake profile or a Nextflow config, which run without phasefit.
 
 An amount is the formula times the attempt. From the third attempt on, and for an input far larger
-than any seen, it is at least what the workflow declares, so two retries make up for any lowering.
+than any seen, it is at least what the workflow declares. So a job that is fitted to 2 GB and
+declares 32 GB gets 2, 4 and then 32 GB, and two retries make up for any lowering.
 """
 
 import json
@@ -17,13 +18,17 @@ FIRST_LINE = "Written by `phasefit export`."
 
 _MIB = 2**20
 _RETRIES = 2
+# The shortest time limit, and the time that Snakemake takes to start on a node.
 _LEAST_MINUTES, _START_UP_S = 10, 60
 # A script that passes `task.memory.toGiga()` to Java must not be told 0.
 _LEAST_NEXTFLOW_MB = 1024
+# A rule is sized only if it usually needs less than this share of its declaration.
 _WORTHWHILE_SHARE = 0.9
-# How many times the largest input a constant and a slope are trusted for.
+# A constant and a slope are trusted up to these multiples of the largest input seen.
 _REACH_OF_CONSTANT, _REACH_OF_SLOPE = 2, 4
+# Rule names that YAML would read as something else unless they are quoted.
 _YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
+# The exit codes by which a Nextflow task may show that it was killed.
 _KILLED = "[104, 134, 137, 139, 140, 143, 247]"
 
 
@@ -38,7 +43,7 @@ class Export:
 
 @dataclass(frozen=True)
 class _Amount:
-    """A first attempt's request, in whole units: `base + slope` for each MiB of input."""
+    """A first attempt's request in whole units: `base`, plus `slope` for each MiB of input."""
 
     base: int
     slope: float
@@ -53,7 +58,12 @@ def snakemake_profile(
     inherited: Mapping[str, Mapping[str, object]],
     on_cluster: bool,
 ) -> Export:
-    """`obstacles` says why a rule must be left out. `inherited` is the `set-resources` in force."""
+    """Return the `config.yaml` of a profile that sizes the rules of `formulas`.
+
+    `obstacles` gives the rules that must be left out, with the reasons. `inherited` is the
+    `set-resources` of the user's other profiles, which this one must repeat. `on_cluster` adds the
+    memory of Snakemake's own processes.
+    """
     export, blocks = Export(left_out=dict(obstacles)), {}
     for formula in formulas:
         if formula.rule in obstacles:
@@ -86,8 +96,8 @@ def snakemake_profile(
         "set-resources:" if blocks or inherited else "",
     ]
     for rule in sorted({*blocks, *inherited}):
-        evidence, settings = blocks.get(rule, ([], {}))
-        lines += [_comment("  #", line) for line in evidence]
+        run_arrays, settings = blocks.get(rule, ([], {}))
+        lines += [_comment("  #", line) for line in run_arrays]
         lines.append(f"  {json.dumps(rule)}:" if rule.lower() in _YAML_WORDS else f"  {rule}:")
         merged = {**inherited.get(rule, {}), **settings}
         lines += [f"    {name}: {json.dumps(value)}" for name, value in merged.items()]
@@ -96,7 +106,10 @@ def snakemake_profile(
 
 
 def nextflow_config(formulas: Iterable[Formula]) -> Export:
-    """Nextflow cannot tell a config a task's input size, so the formulas must be constants."""
+    """Return a config that sizes the processes of `formulas`.
+
+    The formulas must be constants, since Nextflow cannot tell a config a task's input size.
+    """
     export, lines = Export(), []
     for formula in formulas:
         declared = formula.memory and formula.memory.declared
@@ -130,7 +143,7 @@ def nextflow_config(formulas: Iterable[Formula]) -> Export:
 def _amount(
     line: Line | None, unit: float, least: int, extra: float, declared_unit: float
 ) -> _Amount | None:
-    """In `unit`s, with `extra` added. None where the declaration is as good."""
+    """Return the line in `unit`s with `extra` added, or None if the declaration is as good."""
     if line is None:
         return None
     declared = round(line.declared / declared_unit) if line.declared else None
@@ -149,11 +162,12 @@ def _amount(
 
 
 def _time(line: Line | None, extra_s: float) -> _Amount | None:
-    """A rule that declares no time limit is given none."""
+    """Return the time limit in minutes, or None for a rule that declares none."""
     return _amount(line, 60, _LEAST_MINUTES, extra_s, 60) if line and line.declared else None
 
 
 def _expression(amount: _Amount, largest_input: float | None) -> str:
+    """Return the amount as a Python expression of Snakemake's `input` and `attempt`."""
     first = str(amount.base)
     if amount.slope:
         first += f" + {amount.slope:g} * input.size_mb"
@@ -170,6 +184,7 @@ def _expression(amount: _Amount, largest_input: float | None) -> str:
 
 
 def _closure(amount: _Amount, unit: str) -> str:
+    """Return the amount as a Groovy closure of Nextflow's `task.attempt`."""
     rising, last = f"{amount.base}.{unit} * task.attempt", _RETRIES + 1
     if (amount.declared or 0) <= last * amount.base:
         return f"{{ {rising} }}"
@@ -180,6 +195,7 @@ def _closure(amount: _Amount, unit: str) -> str:
 def _evidence(
     formula: Formula, extra: float, memory: _Amount | None, time: _Amount | None
 ) -> Iterator[str]:
+    """Yield the lines of the comment that explains a rule's amounts."""
     runs = formula.runs
     finished = runs[runs.status == "ok"]
     sources = ", ".join(
@@ -213,5 +229,8 @@ def _header(mark: str, *notes: str, left_out: Mapping[str, str]) -> list[str]:
 
 
 def _comment(mark: str, text: str) -> str:
-    """No name can end the comment. Groovy reads an escaped line break even there."""
+    """Return a one-line comment that no name in `text` can break out of.
+
+    Backslashes are replaced too, since Groovy reads an escaped line break even in a comment.
+    """
     return f"{mark} " + "".join(c if c.isprintable() and c != "\\" else "?" for c in text)

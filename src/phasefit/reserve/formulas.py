@@ -1,7 +1,8 @@
-"""Each rule's needs as straight lines in its input size, for use where the models cannot run.
+"""Each rule's needs as straight lines in its input size, for exports and for the report.
 
-The models are asked about a spread of the rule's past jobs. The formula is the lowest line that
-lies above all their answers and above every recent run, or a constant where a slope gains little.
+The models are asked about a dozen of the rule's past jobs, of all sizes. The formula is the lowest
+line that lies above all their answers and above every recent run, such as "640 MB + 0.58 × input".
+Where a slope gains little, it is a constant.
 """
 
 import json
@@ -21,11 +22,18 @@ from phasefit.units import show_bytes, show_seconds
 
 # Two Snakemake processes and their helpers surround each job on a cluster.
 USUAL_OVERHEAD_BYTES = 400e6
+# No formula gives less, unless the rule declares less.
 LEAST_MEM_BYTES = 100e6
 
-_RECENT_RUNS, _JOBS_ASKED = 500, 12
+# A formula covers this many of the rule's latest runs.
+_RECENT_RUNS = 500
+# The models are asked about this many of them.
+_JOBS_ASKED = 12
+# A formula gives at least this multiple of what any of them used.
 _LEAST_MARGIN = 1.1
+# A slope is used only if it saves this share of the constant...
 _SLOPE_MUST_SAVE = 0.1
+# ...and rests on this many different input sizes.
 _FEWEST_SIZES = 3
 _DECLARED = ["declared_mem_bytes", "declared_time_s"]
 
@@ -34,7 +42,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Line:
-    """`base + slope * input_bytes`, from `least` up to `most`, which does for every job seen."""
+    """`base + slope * input_bytes`, kept between `least` and `most`, the largest job's need."""
 
     base: float
     slope: float
@@ -66,7 +74,10 @@ class Formula:
 def of_history(
     directory: Path, runs: pd.DataFrame, constant: Collection[str] = ()
 ) -> dict[str, Formula]:
-    """For each rule in `runs` that has finished a job. Rules in `constant` get no slope."""
+    """Return the formula of each rule in `runs` that has finished a job.
+
+    `runs` come from the history in `directory`. The rules in `constant` get no slope.
+    """
     fits, formulas = Fits.from_history(directory), {}
     recorded = runs.overhead_bytes[runs.overhead_bytes > 0]
     overhead = float(recorded.tail(_RECENT_RUNS).max()) if len(recorded) else USUAL_OVERHEAD_BYTES
@@ -91,7 +102,9 @@ def _formula(
     is_sized = runs.input_bytes.notna().all() and not (is_constant or piped)
     # A retry declares more than the rule does.
     firsts = runs.groupby(["session", "wildcards"])[_DECLARED].transform("first")
-    asked = _spread(runs.assign(**runs[_DECLARED].mask(runs.attempt > 1, firsts, axis=0)))
+    asked = _representative_jobs(
+        runs.assign(**runs[_DECLARED].mask(runs.attempt > 1, firsts, axis=0))
+    )
     answers = [
         fits.reserve(
             rule,
@@ -124,8 +137,8 @@ def _formula(
     )
 
 
-def _spread(runs: pd.DataFrame) -> pd.DataFrame:
-    """Jobs of all sizes, each as it last ran, with the hungriest and the slowest."""
+def _representative_jobs(runs: pd.DataFrame) -> pd.DataFrame:
+    """Return the latest runs of jobs of all sizes, the largest peak and the longest run."""
     latest = runs.drop_duplicates(["wildcards", "input_bytes", "command", "features"], keep="last")
     latest = latest.sort_values("input_bytes")
     places = {*np.linspace(0, len(latest) - 1, _JOBS_ASKED).round().astype(int)}
@@ -136,7 +149,11 @@ def _spread(runs: pd.DataFrame) -> pd.DataFrame:
 def _line(
     runs: pd.DataFrame, asked: pd.DataFrame, used: str, declared: str, kill: str, is_sized: bool
 ) -> Line | None:
-    """For the resource with these two columns, whose exhaustion has the status `kill`."""
+    """Return one resource's line over `runs` and over the estimates for the jobs `asked` about.
+
+    `used` and `declared` name the resource's columns, and `kill` is the status of running out of
+    it.
+    """
     asked = asked.assign(need=asked.estimate.map(_value))
     if not asked.need.max():
         return None
@@ -144,10 +161,11 @@ def _line(
     starved = (runs[used] > runs[declared]) | ((runs.status == kill) & (limit >= runs[declared]))
     points = pd.concat([asked, runs.assign(need=runs[used].fillna(0) * _LEAST_MARGIN)])
     needs = points.need.to_numpy(float)
-    if not starved.any():  # A margin alone is no reason to ask for more than has always done.
+    # A margin alone is no reason to pass a declaration that has always sufficed.
+    if not starved.any():
         needs = np.fmin(needs, points[declared].where(points[declared] > 0).to_numpy(float))
     sizes = points.input_bytes.fillna(0).to_numpy(float)
-    base, slope = _cover(sizes, needs) if is_sized else (needs.max(), 0.0)
+    base, slope = _covering_line(sizes, needs) if is_sized else (needs.max(), 0.0)
 
     reason = asked.estimate.iloc[asked.need.argmax()].reason
     if needs.max() > asked.need.max():
@@ -179,8 +197,8 @@ def _line(
     )
 
 
-def _cover(sizes: Array, needs: Array) -> tuple[float, float]:
-    """The base and slope of the line above all points that is lowest on average."""
+def _covering_line(sizes: Array, needs: Array) -> tuple[float, float]:
+    """Return the base and slope of the line above all points that is lowest on average."""
     if len(np.unique(sizes)) < _FEWEST_SIZES or sizes.max() < 1.2 * sizes.min():
         return needs.max(), 0.0
     slopes = np.linspace(0, needs.max() / np.ptp(sizes), 400)
@@ -191,7 +209,7 @@ def _cover(sizes: Array, needs: Array) -> tuple[float, float]:
 
 
 def _threads(job: tuple) -> int:
-    """Undeclared threads are all of this machine's."""
+    """Return a job's declared threads. One that declares none may use all of this machine's."""
     stated = (_stated(getattr(job, name)) for name in ("declared_threads", "reserved_threads"))
     return int(next(filter(None, stated), os.cpu_count() or 1))
 

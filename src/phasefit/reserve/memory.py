@@ -1,4 +1,9 @@
-"""Memory for one rule: a flat amount for Slurm, or a step function for packing."""
+"""Plans one rule's memory: as a flat amount for Slurm, or as a step function for packing.
+
+`ResourceModel` gives the peak to allow for. `Shape` then lowers the plan wherever similar runs
+stayed well below their peak. A rule that loads 8 GB and then computes in 1 GB gets a flat plan of a
+little over 8 GB, and a phased one that drops to about 1 GB once the loading must be over.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,14 +15,17 @@ from phasefit.errors import InputError
 from phasefit.phases.steps import OUTLINE_STEPS, peaks_over
 from phasefit.reserve import timing, trends
 from phasefit.reserve.changes import WINDOW
-from phasefit.reserve.demand import Demand
 from phasefit.reserve.plans import Array, Estimate, Plan
+from phasefit.reserve.resource_model import ResourceModel
 from phasefit.reserve.shapes import Shape
-from phasefit.reserve.tails import Caution
+from phasefit.reserve.tails import RiskPolicy
 from phasefit.units import show_bytes, show_seconds
 
-CAUTION = Caution(prior_excess=0.05, kill_price=12)
+# Runs are assumed to differ by 5% until some are seen, and a kill to cost as much as 12 runs.
+MEMORY_POLICY = RiskPolicy(prior_excess=0.05, kill_cost=12)
+# How many runs of nearest size the steps are fitted to.
 _SHAPE_RUNS = 64
+# A running job that has reached its forecast gets this multiple of what it has used.
 _OUTGROWN_HEADROOM = 1.25
 
 Failures = Sequence[tuple[Plan, float]]
@@ -31,7 +39,7 @@ class MemoryModel:
     """
 
     def __init__(self, driver: str = "input") -> None:
-        self._peaks = Demand(show_bytes, CAUTION, driver=driver)
+        self._peaks = ResourceModel(show_bytes, MEMORY_POLICY, driver=driver)
         self._lengths_s: deque[float] = deque(maxlen=WINDOW)
         self._outlines: deque[Array] = deque(maxlen=WINDOW)
 
@@ -62,7 +70,7 @@ class MemoryModel:
         self._outlines.append(np.maximum(outline, peak / 100, dtype=float))
 
     def observe_lower_bound(self, input_bytes: float, mem_bytes: float, killed: bool) -> None:
-        """Add a run that needed at least this, such as one that is still going."""
+        """Add a run that needed at least `mem_bytes`, such as one that is still going."""
         self._peaks.observe_lower_bound(input_bytes, mem_bytes, killed)
 
     def plan(
@@ -87,7 +95,7 @@ class MemoryModel:
         if len(used) and used.max() >= flat.value:
             return outgrown(used.max())
         plan = Plan.flat(flat.value, flat.reason)
-        # A job that was killed twice, or is like one that was, has no timing to trust.
+        # Steps are too risky after two kills, or where a sibling's lower bound has set the peak.
         if (
             not (phased and self._outlines)
             or len(failed) > 1
@@ -97,23 +105,26 @@ class MemoryModel:
         return _after_a_kill(plan, *failed[0]) if failed else self._phased(size, plan, edges, used)
 
     def flat(self, input_bytes: float, declared: float | None, failed: Failures) -> Estimate:
-        """The peak to allow for. A kill well below it was the timing's fault, not the peak's."""
+        """Return the peak to allow for, after the `failed` attempts.
+
+        An attempt that was killed well below the peak had a mistimed step, and does not raise it.
+        """
         first_try = self._peaks.estimate(input_bytes, declared)
         limits = (plan.at(second) for plan, second in failed)
         exhausted = [limit for limit in limits if limit >= 0.85 * (first_try.value or 0)]
         return self._peaks.estimate(input_bytes, declared, exhausted) if exhausted else first_try
 
     def expected_s(self, input_bytes: float) -> float | None:
-        """The typical run time, without a margin; None before the first finished run."""
+        """Return the typical run time, without a margin, or None before the first finished run."""
         return float(np.exp(self._length(input_bytes).centre[0])) if self._outlines else None
 
     def outlines(self, input_bytes: float) -> Array:
-        """A row for each of the recent runs most like this one."""
+        """Return the outlines of the recent runs of nearest size, one in each row."""
         near = self._similar(input_bytes)[1] if self._outlines else ()
         return np.array([self._outlines[index] for index in near]).reshape(-1, OUTLINE_STEPS)
 
     def _similar(self, size: float) -> tuple[Array, NDArray[np.intp]]:
-        """Sizes of the recent runs most like this one, and their indices from the end."""
+        """Return the sizes of the recent runs of nearest size, and their indices from the end."""
         sizes = self._peaks.recent[0]
         near = trends.nearest(sizes, size, _SHAPE_RUNS)
         return sizes[near], near - len(sizes)
@@ -123,15 +134,16 @@ class MemoryModel:
         return trends.best(sizes, np.array(self._lengths_s)[near, None], size)
 
     def _phased(self, size: float, flat: Plan, edges: Array, used: Array) -> Plan:
+        """Return `flat` lowered to steps. `used` is empty unless the job is running."""
         sizes, outlines = self._similar(size)[0], self.outlines(size)
         if (outlines.min(axis=1) > 0.9 * outlines.max(axis=1)).all():
             return flat
         peak, running = flat.at(0), len(used) > 0 and edges[-1] > 0
         shape = Shape.of(sizes, outlines, self._length(size), size, peak)
-        lengths = shape.lengths_given(edges, used) if running else shape.lengths_ahead()
+        lengths = shape.run_time_range_given(edges, used) if running else shape.run_time_range()
         if lengths is None:
             return Plan.flat(peak, f"{flat.reason}; steps would save less than they risk")
-        starts, levels = timing.spread(shape.outline, *lengths)
+        starts, levels = timing.envelope(shape.outline, *lengths)
         if running:
             starts, levels = _covering(Plan(starts, levels), edges[-1], used)
         starts, levels = timing.simplify(starts, levels, max(shape.expected_s, lengths[0]))
@@ -140,13 +152,16 @@ class MemoryModel:
 
 
 def outgrown(used_bytes: float) -> Plan:
-    """The plan of a running job that has reached its forecast."""
+    """Return the plan for a running job that has reached its forecast."""
     reason = f"it has already used {show_bytes(used_bytes)}, all that was forecast"
     return Plan.flat(_OUTGROWN_HEADROOM * used_bytes, reason)
 
 
 def _after_a_kill(flat: Plan, killed: Plan, at_s: float) -> Plan:
-    """The job got that far under the plan that killed it; from just before there, the peak."""
+    """Return the plan for the retry of a job that was killed at `at_s` under the plan `killed`.
+
+    The old steps sufficed until then. From shortly before that moment, the job gets its peak.
+    """
     proven = float(np.max(killed.bytes, where=np.asarray(killed.starts_s) <= at_s, initial=0))
     if at_s <= 0 or proven >= 0.9 * flat.at(0) or len(killed.bytes) == 1:
         return flat
@@ -155,7 +170,10 @@ def _after_a_kill(flat: Plan, killed: Plan, at_s: float) -> Plan:
 
 
 def _covering(forecast: Plan, now_s: float, used: Array) -> tuple[Array, Array]:
-    """What the job has used until now, then the forecast. A job above that may do anything."""
+    """Return steps that cover what a job has used until `now_s`, and then follow the forecast.
+
+    A job that is above its forecast now gets the forecast's peak from here on.
+    """
     ahead = np.append(now_s, forecast.starts_s[forecast.starts_s > now_s])
     levels = np.array([forecast.at(second) for second in ahead])
     if used[-1] >= levels[0]:

@@ -1,4 +1,4 @@
-"""What the models are asked and what they answer. Every answer carries its reason."""
+"""The models' arguments and results. Every result carries a reason, which is shown to users."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -19,9 +19,11 @@ class Plan:
 
     @classmethod
     def flat(cls, size: float, reason: str = "") -> "Plan":
+        """Return the plan that reserves `size` bytes throughout."""
         return cls(np.zeros(1), np.array([float(size)]), reason)
 
     def at(self, second: float) -> float:
+        """Return the bytes reserved at this second of the job."""
         return float(self.bytes[np.searchsorted(self.starts_s, max(second, 0), side="right") - 1])
 
 
@@ -36,7 +38,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class Estimate:
-    """`value` is None where there is neither history nor a declared amount."""
+    """An amount and its reason. `value` is None with neither a history nor a declared amount."""
 
     value: float | None
     reason: str
@@ -54,7 +56,10 @@ class Declared:
 
 @dataclass(frozen=True)
 class Kill:
-    """An earlier attempt of this job that ran out of something, and how much of it it had."""
+    """An earlier attempt of a job that ran out of `resource`, of which it had `limit`.
+
+    For a memory kill, `plan` and `at_s` give the attempt's steps and the second at which it died.
+    """
 
     resource: Literal["memory", "time", "gpu_memory"]
     limit: float

@@ -1,4 +1,10 @@
-"""Which of a rule's runs apply to a job, and the models that they give."""
+"""Selects the runs of a rule that apply to a job, and fits the models to them.
+
+Runs are narrowed twice: to those of the job's code (`CodeVersion`), and then to those of its
+settings. For example, if a rule has run with `params.mode` both "fast" and "exact", an "exact" job
+is sized from the "exact" runs alone. Where no run applies, the others stand in as weak evidence,
+and `RuleFit.what_changed` says why.
+"""
 
 import json
 import math
@@ -8,8 +14,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from phasefit.history.evidence import Evidence
-from phasefit.reserve.demand import Demand
+from phasefit.history.run_arrays import RunArrays
 from phasefit.reserve.drivers import (
     INPUT,
     UPSTREAM,
@@ -19,27 +24,30 @@ from phasefit.reserve.drivers import (
     is_setting,
     value_of,
 )
-from phasefit.reserve.memory import CAUTION, MemoryModel
-from phasefit.reserve.tails import Caution
+from phasefit.reserve.memory import MEMORY_POLICY, MemoryModel
+from phasefit.reserve.resource_model import ResourceModel
+from phasefit.reserve.tails import RiskPolicy
 from phasefit.units import show_bytes, show_seconds
 
 # Time that is reserved and not used goes back to the scheduler, and a busy node can halve a job's
 # speed, so run time gets far wider margins than memory.
-_TIME_CAUTION = Caution(prior_excess=0.12, kill_price=60)
+_TIME_POLICY = RiskPolicy(prior_excess=0.12, kill_cost=60)
 _TIME_LEAST_MARGIN = 0.4
-# So many runs can stand without imported ones, or without those of other settings.
+# This many runs suffice without imported ones, or without those of other settings.
 _ENOUGH_RUNS = 3
+# If most of this many latest peaks may be too low, the rule's peaks are not trusted.
 _LATEST_RUNS = 9
 
 Settings = tuple[tuple[str, float | str], ...]
 
 
-def selected(runs: Evidence, which: NDArray | slice) -> Evidence:
+def selected(runs: RunArrays, which: NDArray | slice) -> RunArrays:
+    """Return the runs that a mask, indices or a slice select."""
     return {name: values[which] for name, values in runs.items()}
 
 
-def prepared(runs: Evidence) -> Evidence:
-    """The history's arrays, with each run's features parsed and its origin judged."""
+def prepared(runs: RunArrays) -> RunArrays:
+    """Return the runs with their features parsed from JSON, and with a column `imported`."""
     features = np.empty(len(runs["rule"]), object)
     rows = zip(runs["features"], runs["input_bytes"], runs["input_is_known"], strict=True)
     for i, (text, size, known) in enumerate(rows):
@@ -54,14 +62,15 @@ def _parsed(text: str) -> dict[str, float | str]:
     return json.loads(text) if text else {}
 
 
-class Version:
-    """The runs that speak for one version of a rule's code.
+class CodeVersion:
+    """The runs that apply to one version of a rule's code.
 
-    Runs of other code stand in until this code has finished one. Imported runs name no code. They
-    count until the rule has enough runs of its own, and then only for inputs larger than those.
+    Runs of other code stand in until this code has finished one. Imported runs have no code hash.
+    They count until the rule has enough runs of its own, and then only for inputs larger than
+    those.
     """
 
-    def __init__(self, runs: Evidence, code_hash: str) -> None:
+    def __init__(self, runs: RunArrays, code_hash: str) -> None:
         finished, imported = runs["status"] == "ok", runs["imported"]
         used = ~imported & ((runs["code_hash"] == code_hash) | (not code_hash))
         own = finished & used
@@ -76,9 +85,9 @@ class Version:
         self._fits: dict[Settings, RuleFit] = {}
 
     def fit(self, features: Features) -> "RuleFit":
-        """From the runs that had the job's settings."""
+        """Return the models of the runs that had the same settings as a job with these features."""
         settings = tuple((name, features[name]) for name in self._choices if name in features)
-        # Values that no run had are all alike, however many jobs bring one.
+        # All values that no run had share one key, so that they share one fit.
         settings = tuple((n, v if v in self._choices[n] else type(v)()) for n, v in settings)
         if settings not in self._fits:
             self._fits[settings] = self._fit(settings)
@@ -86,7 +95,7 @@ class Version:
 
     @cached_property
     def _choices(self) -> dict[str, set[float | str]]:
-        """The settings that take few values. One that differs for most jobs is no choice."""
+        """The values seen of each setting that takes few, and so can divide the runs."""
         seen: dict[str, list[float | str]] = {}
         for features in self._runs["features"][self._runs["status"] == "ok"]:
             for name, value in features.items():
@@ -111,7 +120,7 @@ class Version:
 class RuleFit:
     """The models of a set of runs. `what_changed` says why they are weak evidence, if they are."""
 
-    def __init__(self, runs: Evidence, what_changed: str) -> None:
+    def __init__(self, runs: RunArrays, what_changed: str) -> None:
         self._runs, self.what_changed = runs, what_changed
         finished = runs["status"] == "ok"
         self.finished = selected(runs, finished)
@@ -124,11 +133,11 @@ class RuleFit:
         latest = self.finished["peak_may_be_low"][-_LATEST_RUNS:]
         self.peaks_are_doubtful = bool(2 * latest.sum() > len(latest))
         self._memories: dict[str, MemoryModel] = {}
-        self._times: dict[str, Demand] = {}
+        self._times: dict[str, ResourceModel] = {}
 
     @cached_property
     def drivers(self) -> tuple[Drivers, Drivers]:
-        """Those of memory, and those of run time."""
+        """The drivers of memory, and those of run time."""
         runs, columns = self.finished, columns_of(list(self.finished["features"]))
         measured = self._measured[self._runs["status"] == "ok"]
         of_measured = {
@@ -141,6 +150,7 @@ class RuleFit:
         )
 
     def memory(self, driver: str) -> MemoryModel:
+        """Return the model of memory against one driver."""
         if driver not in self._memories:
             self._memories[driver] = model = MemoryModel(driver or INPUT)
             runs, peaks = self._runs, self._runs["peak_mem_bytes"]
@@ -154,40 +164,41 @@ class RuleFit:
                     model.observe_lower_bound(size, peaks[i], killed=False)
         return self._memories[driver]
 
-    def time(self, driver: str) -> Demand:
+    def time(self, driver: str) -> ResourceModel:
+        """Return the model of run time against one driver."""
         if driver not in self._times:
-            demand = Demand(show_seconds, _TIME_CAUTION, _TIME_LEAST_MARGIN, driver or INPUT)
-            self._times[driver], runs = demand, self._runs
+            model = ResourceModel(show_seconds, _TIME_POLICY, _TIME_LEAST_MARGIN, driver or INPUT)
+            self._times[driver], runs = model, self._runs
             for i, (status, size) in enumerate(self._sized(driver)):
                 wall_s = max(runs["wall_s"][i], 1e-3)
                 if status == "timeout":
                     limit_s = max(wall_s, runs["reserved_time_s"][i])
-                    demand.observe_lower_bound(size or 0, limit_s, killed=True)
+                    model.observe_lower_bound(size or 0, limit_s, killed=True)
                 elif status == "ok" and size is not None:
-                    demand.observe(size, wall_s)
+                    model.observe(size, wall_s)
                 elif status == "running" and size is not None:
-                    demand.observe_lower_bound(size, wall_s, killed=False)
+                    model.observe_lower_bound(size, wall_s, killed=False)
         return self._times[driver]
 
     @cached_property
-    def gpu_memory(self) -> Demand:
-        demand = Demand(show_bytes, CAUTION)
+    def gpu_memory(self) -> ResourceModel:
+        model = ResourceModel(show_bytes, MEMORY_POLICY)
         for size, peak in zip(
             self.finished["input_bytes"], self.finished["peak_gpu_mem_bytes"], strict=True
         ):
             if peak > 0:
-                demand.observe(size, peak)
-        return demand
+                model.observe(size, peak)
+        return model
 
     def has_outgrown(self, resource: str, declared: float) -> bool:
-        """Whether a run used more than `declared`, or was killed with all that it declared."""
+        """Return whether a run used more than `declared`, or was killed with all it declared."""
         status, used, reserved, own = _COLUMNS[resource]
         runs = self._runs
         killed = (runs["status"] == status) & (runs[reserved] >= np.minimum(runs[own], declared))
         return bool(killed.any() or (runs[used] > declared).any())
 
     def _sized(self, driver: str) -> Sequence[tuple[str, float | None]]:
-        """Each run's status, and its value of the driver if it has one."""
+        """Return each run's status and its value of the driver, which may be None."""
         sizes = (value_of(driver, features) for features in self._runs["features"])
         known = (None if math.isnan(size) else size for size in sizes)
         return list(zip(self._runs["status"], known, strict=True))

@@ -1,8 +1,14 @@
-"""How far above its earlier values the next one may lie.
+"""Chooses a safety margin from the upper tail of earlier values.
 
-All values are logarithms, so nothing here depends on units. The largest few are taken to exceed
-the rest by exponential amounts of unknown size, which gives the next value a Pareto tail: long
-when there are few values or they scatter, short when many agree.
+This is the peaks-over-threshold method. The largest few values are taken to exceed a threshold by
+exponential amounts. The exponential's scale is unknown and has a conjugate prior, so the next value
+has a Pareto tail: long when the values are few or scattered, and short when many agree. The margin
+is set where a little more of it would cost as much as the kills that it prevents.
+
+For example, under the policy for memory, peaks that all equal 1 GB lead to a reservation of 1.53 GB
+after one run, 1.06 GB after five and 1.01 GB after fifty.
+
+All values are logarithms, so a difference is a ratio and nothing depends on units.
 """
 
 from dataclasses import dataclass
@@ -11,26 +17,32 @@ import numpy as np
 
 from phasefit.reserve.plans import Array
 
+# Every reservation is at least this share above the largest value that is no outlier.
 LEAST_MARGIN = 0.01
 
-# The chance of a kill is held below _MOST_RISK, unless that takes more than _MOST_MARGIN.
+# Whatever a kill costs, its chance is held below this...
 _MOST_RISK = 0.018
+# ...unless that takes a larger margin than this, as a logarithm: 65%.
 _MOST_MARGIN = 0.5
-# With enough runs the very largest are outliers, but never more than this share of them.
+# This share of the values, from the top, are ignored as outliers: one in every 125 runs.
 _OUTLIER_SHARE = 0.008
+# The most values that the tail is fitted to.
 _TAIL_LENGTH = 8
+# The prior weighs as much as this many values.
 _PRIOR_RUNS = 2
 
 
 @dataclass(frozen=True)
-class Caution:
+class RiskPolicy:
+    """How wide a resource's margins are."""
+
     prior_excess: float  # How much runs are taken to differ before any has been seen.
-    kill_price: float  # What a kill costs, in whole reservations.
+    kill_cost: float  # What a kill costs, in whole reservations.
 
 
 @dataclass(frozen=True)
 class Tail:
-    """One tail for each column of a sample."""
+    """A Pareto tail above the threshold `start`, for each column of a sample."""
 
     start: Array
     share: float  # The chance of exceeding `start`.
@@ -40,29 +52,33 @@ class Tail:
 
     @classmethod
     def of(cls, values: Array, prior_excess: float) -> "Tail":
+        """Fit a tail to each column of `values`, which has a row for each run."""
         count = len(values)
         kept = count - int(count * _OUTLIER_SHARE)
         length = min(kept // 2, _TAIL_LENGTH)
         largest = np.sort(values, axis=0)[kept - length - 1 : kept]
         excess = (largest[1:] - largest[0]).sum(axis=0)
-        # The prior speaks for kinds of run not yet seen, and those grow rare.
+        # The prior stands for kinds of run not yet seen, so it fades as runs accumulate.
         scale = excess + _PRIOR_RUNS * prior_excess / count
         return cls(largest[0], (length + 1) / (count + 1), scale, length + _PRIOR_RUNS, largest[-1])
 
-    def at_risk(self, risk: Array | float) -> Array:
-        """The value that is exceeded with the chance `risk`."""
+    def exceeded_with(self, risk: Array | float) -> Array:
+        """Return the value that the next run exceeds with the chance `risk`."""
         return self.start + self.scale * ((self.share / risk) ** (1 / self.shape) - 1)
 
-    def cheapest(self, kill_price: float) -> Array:
-        """The value at which a little more margin costs as much as the kills that it prevents."""
+    def cheapest_level(self, kill_cost: float) -> Array:
+        """Return the reservation with the least expected cost, within the limits on risk.
+
+        That is where the tail's density times `kill_cost` equals the cost of a little more margin.
+        """
 
         def where_density_is(density: Array | float) -> Array:
             odds = self.share * self.shape / (self.scale * density)
             return self.start + self.scale * (odds ** (1 / (self.shape + 1)) - 1)
 
-        level = where_density_is(1 / kill_price)
-        for _ in range(2):  # Each further bit of margin is a share of a larger amount.
+        level = where_density_is(1 / kill_cost)
+        for _ in range(2):  # A wide margin makes each further percent dearer, so iterate.
             dearer = np.exp(np.minimum(np.maximum(level - self.top, 0), 3))
-            level = (level + where_density_is(dearer / kill_price)) / 2
-        safe = np.minimum(self.at_risk(_MOST_RISK), self.top + _MOST_MARGIN)
+            level = (level + where_density_is(dearer / kill_cost)) / 2
+        safe = np.minimum(self.exceeded_with(_MOST_RISK), self.top + _MOST_MARGIN)
         return np.maximum(level, np.maximum(safe, self.top + LEAST_MARGIN))

@@ -1,4 +1,26 @@
-"""Measures every job of a Snakemake workflow, and sizes jobs from those that ran before."""
+"""Measures every job of a Snakemake workflow, and sizes jobs from those that ran before.
+
+`entry` joins a run, and `plugins` puts hooks around the user's executor and scheduler. One job then
+passes through these modules:
+
+    main_process       has the hooks of Snakemake's main process, which call all that follow
+    introspection      turns Snakemake's job into plain data (jobs, rules, features, sources)
+    sizing             asks `phasefit.reserve` for the job's own needs
+    resource_requests  adds Snakemake's overhead and applies the limits
+    local_scheduler    on one machine, starts it when its phases fit (packer, packed_job)
+    queue_updates      on Slurm, resizes it while it waits; or `batches` shares an allocation
+    job_specs          carries its numbers to the node, on the command line
+    job_process        runs it there under the monitor
+    learning           follows its journal, so that its siblings are sized by it
+    retries            decides what follows a failure
+
+`session` holds the state that these share. `internals` has all use of Snakemake's private names.
+
+A job's *declared* amounts are those that the workflow asks for, and its *fitted* amounts those that
+the history suggests. The scheduler *reserves* the fitted ones. The job is *told* the declared ones,
+so that it behaves as under plain Snakemake. A *task* is what Snakemake starts in one go: a job or a
+group of jobs. A job's *siblings* are the other jobs of its rule.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn

@@ -1,4 +1,7 @@
-"""The two ways into a run: Snakemake's command line, and one line in a Snakefile."""
+"""The two ways into a run: `phasefit snakemake`, and `fit(workflow)` in a Snakefile.
+
+Both replace `Workflow.execute` by a function that sets up the hooks and then calls the original.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -14,16 +17,17 @@ from snakemake_interface_common.exceptions import WorkflowError
 
 from phasefit.errors import InputError, PhasefitError
 from phasefit.snakemake import internals
+from phasefit.snakemake.job_specs import JobSpecs
 from phasefit.snakemake.options import Options
-from phasefit.snakemake.tickets import Tickets
 
 _mismatch = internals.mismatch()
 _plain_execute = getattr(Workflow, "execute", None)
-# What the command line gave: options in the main process, tickets in one started for a job.
-_given: Options | Tickets = Options()
+# What the command line gave: options in the main process, and job specs in one started for a job.
+_given: Options | JobSpecs = Options()
 
 
-def run_snakemake(arguments: Sequence[str], given: Options | Tickets) -> NoReturn:
+def run_snakemake(arguments: Sequence[str], given: Options | JobSpecs) -> NoReturn:
+    """Run Snakemake's command line in this process, with phasefit in every workflow it executes."""
     global _given
     _given = given
     if _mismatch:
@@ -31,13 +35,14 @@ def run_snakemake(arguments: Sequence[str], given: Options | Tickets) -> NoRetur
     else:
         Workflow.execute = _execute
         if not isinstance(given, Options):
-            internals.read_shielded_targets()
+            internals.read_escaped_targets()
     sys.argv = ["snakemake", *arguments]
     cli.main()
     raise AssertionError("Snakemake exits by itself")
 
 
 def attach(workflow: Any, options: Options) -> None:
+    """Put phasefit into one workflow. The options of several calls add up."""
     if not isinstance(workflow, Workflow):
         raise InputError("fit() takes the Snakefile's own variable: write fit(workflow)")
     if _mismatch:
@@ -55,6 +60,7 @@ def _unfitted() -> str:
 
 
 def _written(workflow: Any) -> Options:
+    """Return the options that the Snakefile gave to `fit`."""
     return vars(workflow).get("phasefit", Options())
 
 
@@ -63,17 +69,17 @@ def _execute(workflow: Any, **settings: Any) -> Any:
     with ExitStack() as stack:
         try:
             if not isinstance(_given, Options):
-                from phasefit.snakemake.node import serve
+                from phasefit.snakemake import job_process
 
-                serve(stack, workflow, settings, _given, _written(workflow))
+                job_process.set_up(stack, workflow, settings, _given, _written(workflow))
             elif (
                 workflow.is_main_process
                 and not settings["executor_plugin"].common_settings.touch_exec
             ):
-                from phasefit.snakemake.conducting import conduct  # Too heavy for a job's process.
+                from phasefit.snakemake import main_process  # Too heavy for a job's process.
 
                 options = _written(workflow) | Options.from_environment() | _given
-                conduct(stack, workflow, settings, options)
+                main_process.set_up(stack, workflow, settings, options)
         except PhasefitError as error:
             raise WorkflowError(f"phasefit: {error}") from None
         return _plain_execute(workflow, **settings)

@@ -1,4 +1,12 @@
-"""What a job's needs may follow: the sizes of its inputs, its wildcards and its settings."""
+"""Extracts a job's features: the numbers and settings that its needs may follow.
+
+A job with the wildcard k=31 and two named inputs might have
+
+    {"input.reads": 2e9, "input.index": 5e8, "wildcards.k": 31.0, "params.mode": "5e884898"}
+
+among them. Compressed inputs count with their estimated unpacked size, and texts as digests.
+`phasefit.reserve.drivers` finds out which features matter.
+"""
 
 import bz2
 import hashlib
@@ -17,13 +25,16 @@ from typing import Any
 
 Features = dict[str, float | str]
 
+# Features travel on a command line, so only this many named inputs and settings are kept.
 _MOST_INPUTS, _MOST_SETTINGS = 8, 24
-# "31", and the same in "k31" or "10M". Longer names with digits are those of samples.
+# A wildcard that is a number: "31", "k31" or "10M". Longer names with digits are usually samples.
 _NUMBER = re.compile(
     r"([A-Za-z]{0,2}|[A-Za-z]+[_=-])(\d+\.?\d*(?:[eE][+-]?\d+)?)([kKMG]?)[a-z]{0,2}"
 )
 _MULTIPLES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 
+# The compression ratio is measured on this many of a job's files, by unpacking this much of each,
+# which is read in blocks of this size.
 _SAMPLED_FILES, _SAMPLE_BYTES, _READ_BYTES = 8, 1 << 19, 1 << 12
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     **dict.fromkeys((".gz", ".bgz", ".tgz", ".bam"), partial(zlib.decompressobj, wbits=31)),
@@ -33,7 +44,10 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 
 def of_inputs(sizes: Mapping[str, int], named: Mapping[str, Sequence[str]]) -> Features:
-    """From each input file's size, and the files under each name. Their sum is recorded apart."""
+    """Return the features of a job's inputs, apart from their sum, which has its own column.
+
+    `sizes` has each input file's size, and `named` the files under each name.
+    """
     unpacked = _unpacked(sizes)
     features: Features = {}
     if unpacked != sizes:
@@ -48,7 +62,7 @@ def of_inputs(sizes: Mapping[str, int], named: Mapping[str, Sequence[str]]) -> F
 
 
 def of_wildcards(wildcards: Mapping[str, str]) -> Features:
-    """Those that are numbers."""
+    """Return the features of the wildcards that are numbers."""
     features: Features = {}
     for name, value in wildcards.items():
         if match := _NUMBER.fullmatch(str(value)):
@@ -57,9 +71,10 @@ def of_wildcards(wildcards: Mapping[str, str]) -> Features:
 
 
 def of_settings(settings: Mapping[str, Any], wildcards: Iterable[str]) -> Features:
-    """Numbers as they are, and texts as digests, since a parameter may hold a secret.
+    """Return the features of parameters and config values.
 
-    The values of the job's `wildcards` are left out of a text, or each job's would be new.
+    Numbers are kept as they are. A text becomes a digest, since it may hold a secret. The values of
+    the job's `wildcards` are removed from it first, or each job's text would be new.
     """
     own = sorted(map(re.escape, filter(None, map(str, wildcards))), key=len, reverse=True)
     features: Features = {}
@@ -80,6 +95,7 @@ def of_settings(settings: Mapping[str, Any], wildcards: Iterable[str]) -> Featur
 
 
 def _leaves(settings: Mapping[str, Any], depth: int = 4) -> Iterator[tuple[str, Any]]:
+    """Yield the values of nested mappings, under dotted names."""
     for name, value in settings.items():
         if not isinstance(value, Mapping):
             yield name, value
@@ -96,7 +112,7 @@ def _finite(name: str, value: Any, multiple: float = 1) -> Features:
 
 
 def size_of(paths: Iterable[str]) -> int | None:
-    """The bytes in these files and folders, or None while one of them is missing."""
+    """Return the bytes in these files and folders, or None while one of them is missing."""
     total = 0
     for path in paths:
         try:
@@ -110,7 +126,7 @@ def size_of(paths: Iterable[str]) -> int | None:
 
 @lru_cache(maxsize=1024)
 def _size_of_folder(path: str, changed_ns: int) -> int:
-    """Cached by its time stamp, since thousands of jobs may share one large folder."""
+    """Return a folder's bytes. It is cached, since thousands of jobs may share one folder."""
     total = 0
     with suppress(OSError):
         for entry in list(os.scandir(path)):
@@ -122,7 +138,7 @@ def _size_of_folder(path: str, changed_ns: int) -> int:
 
 
 def _unpacked(sizes: Mapping[str, int]) -> dict[str, int]:
-    """Of many compressed files the largest are sampled, and the rest are taken to be alike."""
+    """Return each file's unpacked size. The largest are sampled, and the rest taken to be alike."""
     packed = [
         path for path, size in sizes.items() if size and path.endswith((*_DECOMPRESSORS, ".zst"))
     ]
@@ -134,7 +150,7 @@ def _unpacked(sizes: Mapping[str, int]) -> dict[str, int]:
 
 @lru_cache(maxsize=4096)
 def _unpacked_size(path: str, size: int) -> int:
-    """By the ratio at the file's start, or as its format states where that is more."""
+    """Estimate a file's unpacked size from the ratio at its start, or read it from the file."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123
             if path.endswith(".zst"):
@@ -158,7 +174,7 @@ def _unpacked_size(path: str, size: int) -> int:
 
 
 def _stated_by_zstd(header: bytes) -> int:
-    """The content size in a frame's header (RFC 8878), or 0 where it has none."""
+    """Return the content size in a frame's header (RFC 8878), or 0 where it has none."""
     if len(header) < 6 or header[:4] != b"\x28\xb5\x2f\xfd":
         return 0
     flags = header[4]

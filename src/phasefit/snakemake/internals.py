@@ -1,8 +1,8 @@
 """Every name that phasefit takes from outside Snakemake's plugin interfaces, and their check.
 
 The interfaces let `plugins` choose jobs, change requests and retry. They offer no way to start a
-job's command under a monitor, to wake the scheduler, or to read a rule's code. `mismatch` looks for
-all that those take before a run, which goes on unfitted if anything is missing.
+job's command under a monitor, to wake the scheduler, or to read a rule's code, so those need
+private names. `mismatch` checks them before a run. If one is missing, the workflow runs unfitted.
 """
 
 import inspect
@@ -17,10 +17,10 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-from phasefit.snakemake import tickets
+from phasefit.snakemake import job_specs
 from phasefit.snakemake.features import size_of
+from phasefit.snakemake.job_specs import JobSpecs
 from phasefit.snakemake.jobs import JobKey, cpus_of, whole
-from phasefit.snakemake.tickets import Tickets
 
 _INTERFACE = "snakemake_interface_executor_plugins"
 SLURM_PLUGIN = "snakemake_executor_plugin_slurm"
@@ -60,7 +60,7 @@ _current = threading.local()
 
 
 def mismatch() -> str | None:
-    """The first thing that this Snakemake lacks, if any."""
+    """Return the first private name that this version of Snakemake lacks, or None."""
     for place, names in _NAMES.items():
         owner = _find(place)
         for name in names.split():
@@ -78,6 +78,7 @@ def mismatch() -> str | None:
 
 
 def _find(place: str) -> Any:
+    """Return the object named "module:attribute.attribute", or None."""
     module, _, path = place.partition(":")
     try:
         found: Any = import_module(module)
@@ -107,7 +108,10 @@ def widen(executor: Any, factor: int) -> None:
 
 @contextmanager
 def params_left_unevaluated(job: Any) -> Iterator[None]:
-    """Snakemake keeps the first value of a parameter function, which must be that at the start."""
+    """Let a block evaluate a job's `params` without Snakemake caching the result.
+
+    The job must get the values that its functions have when it starts.
+    """
     before = job._params
     try:
         yield
@@ -123,7 +127,7 @@ def reevaluate(job: Any) -> None:
 
 
 def resources_with(resources: Mapping[str, Any], amounts: Mapping[str, int]) -> Any:
-    """A job's resources with other `mem_mb`, `runtime` or `threads`, in all their spellings."""
+    """Return resources with another `mem_mb`, `runtime` or `threads`, in all their spellings."""
     from snakemake.iocontainers import ResourceList
     from snakemake.resources import Resource
 
@@ -144,8 +148,8 @@ def resources_with(resources: Mapping[str, Any], amounts: Mapping[str, int]) -> 
 def tell(stack: ExitStack, rule: Any, told: Callable[[JobKey], Mapping[str, int]]) -> None:
     """Have the jobs of a rule see what `told` gives for them, in place of what they declare."""
 
-    def expand(plain: Callable, wildcards: dict, *args: Any, **kwargs: Any) -> Any:
-        resources = plain(wildcards, *args, **kwargs)
+    def expand(wrapped: Callable, wildcards: dict, *args: Any, **kwargs: Any) -> Any:
+        resources = wrapped(wildcards, *args, **kwargs)
         if not (amounts := dict(told(JobKey.of(rule.name, wildcards)))):
             return resources
         if "threads" in amounts:  # A node may have fewer cores still.
@@ -156,22 +160,25 @@ def tell(stack: ExitStack, rule: Any, told: Callable[[JobKey], Mapping[str, int]
 
 
 def record_jobs(
-    stack: ExitStack, issued: Tickets, variables: Callable[[str], Mapping[str, str]] | None
+    stack: ExitStack, issued: JobSpecs, variables: Callable[[str], Mapping[str, str]] | None
 ) -> None:
-    """Start the commands of each job that has a ticket under the monitor."""
+    """Start the commands of each job that has a spec under the monitor, until `stack` closes.
 
-    def run(plain: Callable, rule: Any, *args: Any) -> None:
+    `variables` gives further environment variables for a rule's commands.
+    """
+
+    def run(wrapped: Callable, rule: Any, *args: Any) -> None:
         inputs, _, _, wildcards, _, resources = args[:6]
-        ticket = issued.get(JobKey.of(rule.name, wildcards))
-        if ticket is None:
-            return plain(rule, *args)
+        spec = issued.get(JobKey.of(rule.name, wildcards))
+        if spec is None:
+            return wrapped(rule, *args)
         gpus = whole(resources.get("gpu") or resources.get("gpus"))
         environment = dict(variables(rule.name)) if variables else {}
-        with ticket.recording(size_of(inputs), gpus) as recording:
+        with spec.recording(size_of(inputs), gpus) as recording:
             _current.job = recording, environment
             try:
                 with recording.this_process() if is_run_block(rule) else nullcontext():
-                    return plain(rule, *args)
+                    return wrapped(rule, *args)
             finally:
                 del _current.job
 
@@ -194,21 +201,24 @@ def is_run_block(rule: Any) -> bool:
     )
 
 
-def with_tickets(command: str, word: str) -> str:
-    """Have the Snakemake process that `command` starts be ours, and carry these tickets."""
+def with_specs(command: str, word: str) -> str:
+    """Return `command` changed to start `python -m phasefit.snakemake` with the encoded specs."""
     return command.replace(_SPAWN, f" -m phasefit.snakemake {word} --snakefile ", 1)
 
 
-def shield_odd_characters(stack: ExitStack) -> None:
-    """Snakemake's own quoting of a job's command line breaks on a comma, a quote or a dollar."""
+def escape_job_arguments(stack: ExitStack) -> None:
+    """Escape the wildcards and paths on a job's command line, until `stack` closes.
 
-    def targets(plain: Callable, specs: list) -> list[str]:
+    Snakemake's own quoting breaks on a comma, a quote or a dollar sign.
+    """
+
+    def targets(wrapped: Callable, specs: list) -> list[str]:
         return [json.dumps(JobKey.of(*spec)) for spec in specs]
 
-    def argument(plain: Callable, flag: str, value: Any, **settings: Any) -> str:
+    def argument(wrapped: Callable, flag: str, value: Any, **settings: Any) -> str:
         if flag in ("--target-jobs", "--wait-for-files", "--unneeded-temp-files"):
-            value = [tickets.shield(str(item)) for item in value]
-        return plain(flag, value, **settings)
+            value = [job_specs.escape(str(item)) for item in value]
+        return wrapped(flag, value, **settings)
 
     real, remote = (_find(f"{_INTERFACE}.executors.{name}") for name in ("real", "remote"))
     wrap(stack, real, "encode_target_jobs_cli_args", targets)
@@ -216,7 +226,8 @@ def shield_odd_characters(stack: ExitStack) -> None:
         wrap(stack, module, "format_cli_arg", argument)
 
 
-def read_shielded_targets() -> None:
+def read_escaped_targets() -> None:
+    """Have this process parse `--target-jobs` as `escape_job_arguments` writes it."""
     from snakemake_interface_executor_plugins.utils import TargetSpec
 
     def parse(words: list[str]) -> list:
@@ -226,10 +237,13 @@ def read_shielded_targets() -> None:
 
 
 def read_bare_states(stack: ExitStack) -> None:
-    """After `scancel` a job is "CANCELLED by 1000", for which the plugin would wait for ever."""
+    """Cut Slurm's job states to their first word, until `stack` closes.
 
-    async def query(plain: Callable, *args: Any) -> tuple[dict[str, str] | None, float | None]:
-        states, seconds = await plain(*args)
+    After `scancel` a job is "CANCELLED by 1000", which the plugin does not know as an ending.
+    """
+
+    async def query(wrapped: Callable, *args: Any) -> tuple[dict[str, str] | None, float | None]:
+        states, seconds = await wrapped(*args)
         return states and {job: state.partition(" ")[0] for job, state in states.items()}, seconds
 
     if hasattr(sys.modules[SLURM_PLUGIN], "query_job_status"):  # It only mends the plugin.
@@ -238,15 +252,16 @@ def read_bare_states(stack: ExitStack) -> None:
 
 def wrap(stack: ExitStack, owner: Any, name: str, wrapper: Callable) -> None:
     """Until `stack` closes, calls of `owner.name` go to `wrapper`, with the original first."""
-    plain = getattr(owner, name)
-    stack.enter_context(replaced(owner, name, lambda *args, **kw: wrapper(plain, *args, **kw)))
+    wrapped = getattr(owner, name)
+    stack.enter_context(replaced(owner, name, lambda *args, **kw: wrapper(wrapped, *args, **kw)))
 
 
 @contextmanager
 def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    plain = getattr(owner, name)
+    """Set `owner.name` to `value` for the length of the block."""
+    wrapped = getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        setattr(owner, name, plain)
+        setattr(owner, name, wrapped)

@@ -1,4 +1,4 @@
-"""Snakemake's rules and jobs as plain data, which is all that most of this package sees."""
+"""Snakemake's rules and jobs as plain data, so that most of this package needs no Snakemake."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ Place = Literal["local", "slurm", "cluster"]
 
 
 class JobKey(NamedTuple):
+    """Identifies a job across attempts and processes."""
+
     rule: str
     wildcards: tuple[tuple[str, str], ...]
 
@@ -23,7 +25,7 @@ class JobKey(NamedTuple):
 
 
 class Amounts(NamedTuple):
-    """What is fitted, in Snakemake's units: MB, minutes and threads. None: not given."""
+    """The amounts that are fitted, in MB, minutes and threads. None means not given."""
 
     mem_mb: int | None
     runtime: int | None
@@ -31,7 +33,10 @@ class Amounts(NamedTuple):
 
     @classmethod
     def of(cls, resources: Mapping[str, Any], place: Place) -> "Amounts":
-        """A cluster heeds `mem_mb_per_cpu` before `mem_mb`, and Snakemake itself the other way."""
+        """Read the amounts from a job's resources.
+
+        Where both are given, a cluster goes by `mem_mb_per_cpu`, and a local run by `mem_mb`.
+        """
         mem_mb = whole(resources.get("mem_mb"))
         per_cpu = whole(resources.get("mem_mb_per_cpu"))
         if per_cpu and not (place == "local" and mem_mb):
@@ -41,10 +46,11 @@ class Amounts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`fixed` gives, for each amount that must stay as declared, the reason."""
+    """What may be fitted in a rule. `fixed` gives the reason for each amount that may not be."""
 
     name: str
     fixed: Mapping[str, str] = field(default_factory=dict)
+    # It measures its own speed, so it keeps its threads and shares no core.
     timed: bool = False
     # The amounts that its code may look up, and those that the user wants it told as fitted.
     reads: frozenset[str] = frozenset()
@@ -102,10 +108,10 @@ class Task:
 
 
 def whole(value: object) -> int | None:
-    """A resource that Snakemake cannot evaluate yet is a placeholder string."""
+    """Return a resource's value, or None for the placeholder of one not yet evaluated."""
     return value if isinstance(value, int) else None
 
 
 def cpus_of(resources: Mapping[str, Any]) -> int:
-    """The CPUs of one task, by which a cluster multiplies `mem_mb_per_cpu`."""
+    """Return the CPUs of one Slurm task, by which a cluster multiplies `mem_mb_per_cpu`."""
     return max(whole(resources.get("cpus_per_task")) or resources["_cores"], 1)

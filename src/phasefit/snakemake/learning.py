@@ -1,4 +1,8 @@
-"""Learns from a run's own jobs as they go: from those that end, and the peaks of the others."""
+"""Updates the models during a run, by following the journals of its own jobs.
+
+A job that ends becomes a run of its rule at once. The peak and age of one that still runs are lower
+bounds for its siblings. So even a first run sizes most of its jobs from measurements.
+"""
 
 import time
 from collections import Counter, defaultdict
@@ -10,23 +14,24 @@ from pathlib import Path
 
 from phasefit import monitor
 from phasefit.errors import FormatError
-from phasefit.history import evidence
-from phasefit.history.journals import Journalled
+from phasefit.history import run_arrays
+from phasefit.history.journals import JournalRun
 from phasefit.reserve import Fits
-from phasefit.snakemake.tickets import Ticket
+from phasefit.snakemake.job_specs import JobSpec
 
+# The least time between two readings of the journals.
 _LOOK_EVERY_S = 0.5
-# A running job is news again when its peak, or its age, has grown by this.
+# A running job's lower bounds are updated when its peak or its age has grown by these factors.
 _HIGHER, _OLDER = 1.1, 1.5
 # On a network file system, a journal's end may show this long after the job's.
 _LATEST_END_S = 120
-# Waiting jobs are all sized anew when their rule's runs have grown by this.
+# All waiting jobs of a rule are sized again when its runs have multiplied by this.
 _MORE_RUNS = 1.5
 
 
 @dataclass
 class _Watched:
-    ticket: Ticket
+    spec: JobSpec
     follower: monitor.Follower
     peak_bytes: int = 0
     age_s: float = 0.0
@@ -34,10 +39,14 @@ class _Watched:
 
 
 class Learner:
-    """`revision` counts all news of a rule, and `epoch` the news that is worth more work."""
+    """Holds the `fits` of one run, and counts how often each rule's have changed.
 
-    def __init__(self, history: Path, say: Callable[[str], None]) -> None:
-        self._history, self._say = history, say
+    `revision` rises with every change. `epoch` rises only with one that is worth sizing all of the
+    rule's waiting jobs again.
+    """
+
+    def __init__(self, history: Path, notify: Callable[[str], None]) -> None:
+        self._history, self._notify = history, notify
         self.revision: Counter[str] = Counter()
         self.epoch: Counter[str] = Counter()
         self._watched: dict[str, _Watched] = {}
@@ -51,39 +60,39 @@ class Learner:
         try:
             return Fits.from_history(self._history)
         except (OSError, FormatError) as error:
-            self._say(f"earlier runs are left out, since the history cannot be read: {error}")
-            return Fits(evidence.of_rows([]))
+            self._notify(f"earlier runs are left out, since the history cannot be read: {error}")
+            return Fits(run_arrays.of_rows([]))
 
-    def watch(self, ticket: Ticket) -> None:
-        self._watched[ticket.run_id] = _Watched(ticket, ticket.follower())
+    def watch(self, spec: JobSpec) -> None:
+        self._watched[spec.run_id] = _Watched(spec, spec.follower())
 
-    def has_started(self, ticket: Ticket) -> bool:
-        watched = self._watched.get(ticket.run_id)
+    def has_started(self, spec: JobSpec) -> bool:
+        watched = self._watched.get(spec.run_id)
         return watched is None or bool(watched.follower.header)
 
-    def ended_at(self, ticket: Ticket) -> float | None:
-        """When its journal was seen to end, on the monotonic clock."""
-        return self._ended_at.get(ticket.run_id)
+    def ended_at(self, spec: JobSpec) -> float | None:
+        """Return when the job's journal was seen to end, on the monotonic clock."""
+        return self._ended_at.get(spec.run_id)
 
-    def finished(self, ticket: Ticket) -> None:
+    def finished(self, spec: JobSpec) -> None:
         """Take in a job that Snakemake knows to have succeeded."""
-        if watched := self._watched.get(ticket.run_id):
+        if watched := self._watched.get(spec.run_id):
             watched.over_at = time.monotonic()
             self._read(watched)
-        self._ended_at.pop(ticket.run_id, None)
+        self._ended_at.pop(spec.run_id, None)
 
-    def failed(self, ticket: Ticket) -> monitor.Follower:
-        """Stop watching a job, and return all that its journal has."""
-        self._ended_at.pop(ticket.run_id, None)
-        watched = self._watched.pop(ticket.run_id, None) or _Watched(ticket, ticket.follower())
+    def failed(self, spec: JobSpec) -> monitor.Follower:
+        """Stop watching a job, and return its journal."""
+        self._ended_at.pop(spec.run_id, None)
+        watched = self._watched.pop(spec.run_id, None) or _Watched(spec, spec.follower())
         with suppress(OSError):
             watched.follower.poll()
         if watched.peak_bytes:
-            self._publish_running({ticket.key.rule})
+            self._publish_running({spec.key.rule})
         return watched.follower
 
     def killed(self, job: monitor.Job, follower: monitor.Follower, status: str) -> None:
-        """Let every job that waits know what one ran out of."""
+        """Learn that a job ran out of memory or time, which raises its waiting siblings."""
         used = {
             "peak_mem_bytes": max(follower.mem_bytes, default=0),
             "wall_s": follower.edges_s[-1],
@@ -96,25 +105,25 @@ class Learner:
         """Read the journals, unless that was done a moment ago."""
         if time.monotonic() - self._looked_at < _LOOK_EVERY_S + len(self._watched) / 100:
             return
-        grown = {w.ticket.key.rule for w in list(self._watched.values()) if self._read(w)}
+        grown = {w.spec.key.rule for w in list(self._watched.values()) if self._read(w)}
         self._publish_running(grown)
         self._looked_at = time.monotonic()
 
     def _read(self, watched: _Watched) -> bool:
         """Learn from a journal that has ended. Returns whether a running job has grown."""
-        follower, ticket = watched.follower, watched.ticket
+        follower, spec = watched.follower, watched.spec
         with suppress(OSError):
             follower.poll()
         peak_bytes, age_s = max(follower.mem_bytes, default=0), follower.edges_s[-1]
         if follower.status != "running" and watched.over_at is None:
-            self._ended_at.setdefault(ticket.run_id, time.monotonic())
+            self._ended_at.setdefault(spec.run_id, time.monotonic())
         given_up = watched.over_at and time.monotonic() - watched.over_at > _LATEST_END_S
         if follower.status == "ok" or given_up:
-            del self._watched[ticket.run_id]
+            del self._watched[spec.run_id]
             if follower.status == "ok" and peak_bytes:
-                self._learn(Journalled(follower, "ok", settled=True).run)
+                self._learn(JournalRun(follower, "ok", is_final=True).run)
             if watched.peak_bytes:
-                self._publish_running({ticket.key.rule})
+                self._publish_running({spec.key.rule})
         elif peak_bytes > _HIGHER * watched.peak_bytes or age_s > _OLDER * watched.age_s + 10:
             watched.peak_bytes, watched.age_s = peak_bytes, age_s
             return True
@@ -130,12 +139,13 @@ class Learner:
             self.epoch[rule] += 1
 
     def _publish_running(self, rules: set[str]) -> None:
+        """Give the models the current lower bounds from these rules' running jobs."""
         runs = defaultdict(list)
         for watched in self._watched.values():
-            if watched.peak_bytes and watched.ticket.key.rule in rules:
+            if watched.peak_bytes and watched.spec.key.rule in rules:
                 so_far = {"peak_mem_bytes": watched.peak_bytes, "wall_s": watched.age_s}
-                job = watched.ticket.job().as_record()
-                runs[watched.ticket.key.rule].append(job | so_far | {"status": "running"})
+                job = watched.spec.job().as_record()
+                runs[watched.spec.key.rule].append(job | so_far | {"status": "running"})
         for rule in rules:
             self.fits.set_running(rule, runs[rule])
             self.revision[rule] += 1

@@ -11,8 +11,9 @@ import psutil
 from phasefit import memory
 from phasefit.monitor import proc
 
-# Resumes the given processes when its input ends: when told to, and when its parent is killed.
-_WAKER = 'read _; kill -CONT "$@" 2>/dev/null'
+# A shell script that resumes the given processes when its input ends. That happens on `resume`, and
+# also if Snakemake is killed, so no job stays stopped.
+_RESUMER = 'read _; kill -CONT "$@" 2>/dev/null'
 
 
 def own_memory_bytes() -> int:
@@ -24,7 +25,7 @@ def free_memory_bytes() -> int:
 
 
 def allocated_memory_bytes() -> int | None:
-    """The memory that Slurm gave the job in which this process runs, on this node."""
+    """Return this node's memory in the Slurm job that this process runs in, or None outside one."""
     per_node, per_cpu, cpus = (
         int(os.environ.get(f"SLURM_{name}", 0))
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
@@ -32,42 +33,42 @@ def allocated_memory_bytes() -> int | None:
     return (per_node or per_cpu * cpus) * 2**20 or None
 
 
-class Gauge:
-    """What a job's processes gain between two of the monitor's samples, which are too far apart."""
+class GrowthMeter:
+    """Measures a job's growth between two of the monitor's samples, which are too far apart."""
 
     def __init__(self, root: int) -> None:
         self._tree = proc.Tree(root)
         self._held: dict[object, int] = {}
 
     def gained_bytes(self) -> int:
-        """Since the last call. A new process's size may all be shared, so it does not count."""
+        """Return the growth since the last call, without new processes, which may share all."""
         before, self._held = self._held, {p.key: p.resident for p in self._tree.read()}
         return sum(held - before.get(key, held) for key, held in self._held.items())
 
 
-class Tree:
-    """A job's processes: all below `root`, and `root` itself unless it is the monitor."""
+class JobProcesses:
+    """Stops, resumes or kills all processes below `root`, and with `with_root` that one too."""
 
     def __init__(self, root: int, with_root: bool) -> None:
         self._root, self._with_root = root, with_root
-        self._waker: subprocess.Popen | None = None
+        self._resumer: subprocess.Popen | None = None
 
     @property
     def is_held(self) -> bool:
-        return self._waker is not None
+        return self._resumer is not None
 
     def hold(self) -> None:
         if not self.is_held:
-            self._waker = subprocess.Popen(
-                ["/bin/sh", "-c", _WAKER, "sh", *map(str, self._stop())],
+            self._resumer = subprocess.Popen(
+                ["/bin/sh", "-c", _RESUMER, "sh", *map(str, self._stop())],
                 stdin=subprocess.PIPE,
                 start_new_session=True,
             )
 
     def resume(self) -> None:
-        if self._waker is not None:
-            self._waker.communicate()
-            self._waker = None
+        if self._resumer is not None:
+            self._resumer.communicate()
+            self._resumer = None
 
     def kill(self) -> None:
         _signal(self._stop(), signal.SIGKILL)
@@ -85,13 +86,17 @@ class Tree:
 
     def _members(self) -> set[int]:
         if not _is_descendant(self._root):
-            return set()  # A number that has passed to a stranger must never be signalled.
+            # Its pid may have been reused, and another's process must never be signalled.
+            return set()
         tree = {process.pid for process in proc.Tree(self._root).read()}
         return tree if self._with_root else tree - {self._root}
 
 
 def _is_descendant(pid: int) -> bool:
-    """Stops at this process, since `hidepid` may hide those above it."""
+    """Return whether a process descends from this one, without reading those above this one.
+
+    `hidepid` may hide them.
+    """
     with suppress(psutil.Error, OSError):
         while (pid := psutil.Process(pid).ppid()) > 0:
             if pid == os.getpid():

@@ -15,7 +15,7 @@ from phasefit.files import StrPath
 _PREFIX = "--phasefit-"
 _VARIABLE = "PHASEFIT_OPTIONS"
 _RULE_LISTS = ("skip", "keep_threads", "fit_threads", "tell", "batch")
-# Each with its least value.
+# The numeric options, each with its least value.
 _NUMBERS = {"max_mem_mb": 1, "max_runtime": 1, "min_mem_mb": 0, "margin": 0}
 _NUMBERS |= {"batch_cores": 1, "batch_mem_mb": 1, "batch_runtime": 1}
 _SWITCHES: dict[str, dict[str, Any]] = {
@@ -34,7 +34,7 @@ _FLAGS = {
 
 @dataclass(frozen=True)
 class Options:
-    """See `phasefit.snakemake.fit`."""
+    """The fields are the arguments of `phasefit.snakemake.fit`."""
 
     skip: tuple[str, ...] = ()
     keep_threads: tuple[str, ...] = ()
@@ -104,7 +104,7 @@ class Options:
         return cls(**values)
 
     def __or__(self, later: "Options") -> "Options":
-        """Lists add up. Otherwise the later choice holds, where it is not the default."""
+        """Merge two sets of options. Lists add up, and any other `later` choice overrides ours."""
         values = {}
         for option in fields(self):
             own, other = getattr(self, option.name), getattr(later, option.name)

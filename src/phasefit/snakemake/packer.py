@@ -1,29 +1,37 @@
-"""Phase packing of real processes: which jobs start, and the watch over those that run."""
+"""Applies `phasefit.reserve.packing` to real processes, on one machine or in one allocation."""
 
 import time
 from collections.abc import Callable, Hashable
 
 from phasefit.reserve.packing import Budget, Node, Queue, guard
-from phasefit.snakemake.running import Running
+from phasefit.snakemake.packed_job import PackedJob
 
-_TICK_S, _SLOWEST_TICK_S, _UNENFORCED_TICK_S = 0.025, 0.25, 0.1
-# Watching may take this share of a core, however many jobs there are, and more near the budget.
-_DUTY, _DUTY_NEAR_THE_BUDGET, _NEAR = 0.05, 0.25, 0.7
+# The shortest and the longest time between two readings of the running jobs.
+_TICK_S, _SLOWEST_TICK_S = 0.025, 0.25
+# The shortest such time where no budget is enforced.
+_UNENFORCED_TICK_S = 0.1
+# The readings may take this share of a core, however many jobs there are.
+_CPU_SHARE = 0.05
+# They may take this share instead while the jobs use more than `_NEAR` of the budget.
+_CPU_SHARE_NEAR_THE_BUDGET, _NEAR = 0.25, 0.7
 
 
 class Packer:
-    """Its owner calls `watch` every `pause_s`. Only an `enforced` budget holds jobs back."""
+    """The waiting and the running jobs under one budget. Its owner calls `watch` every `pause_s`.
 
-    def __init__(self, budget: Budget, enforced: bool, say: Callable[[str], None]) -> None:
-        self._budget, self._enforced, self._say = budget, enforced, say
+    Running jobs are held or requeued only if the budget is `enforced`.
+    """
+
+    def __init__(self, budget: Budget, enforced: bool, notify: Callable[[str], None]) -> None:
+        self._budget, self._enforced, self._notify = budget, enforced, notify
         self._queue: Queue[Hashable] = Queue()
-        self.waiting: dict[Hashable, Running] = {}
-        self.running: dict[Hashable, Running] = {}  # Oldest first.
+        self.waiting: dict[Hashable, PackedJob] = {}
+        self.running: dict[Hashable, PackedJob] = {}  # Oldest first.
         self.pause_s = _TICK_S
         self._watched_at, self._usual_cost_s = time.monotonic(), 0.0
 
-    def add(self, key: Hashable, job: Running, priority: float = 0, urgency: float = 0) -> None:
-        """A job that waits already gets the new forecast, and keeps its place."""
+    def add(self, key: Hashable, job: PackedJob, priority: float = 0, urgency: float = 0) -> None:
+        """Queue a job. One that waits already gets the new forecast, and keeps its place."""
         if key in self.waiting:
             self._queue.revise(key, job.tracker.forecast)
         else:
@@ -35,6 +43,7 @@ class Packer:
         self._queue.remove(key)
 
     def next_start(self, allowed: Callable[[Hashable], bool] = lambda key: True) -> Hashable | None:
+        """Return the key of a waiting job that fits now, or None. None fits while one is held."""
         if any(job.is_held or job.is_requeued for job in self.running.values()):
             return None
         found = self._queue.next_start([self._node()], allowed)
@@ -43,12 +52,12 @@ class Packer:
     def fits(self, key: Hashable) -> bool:
         return self._node().fits(self.waiting[key].tracker.forecast.at_start)
 
-    def start(self, key: Hashable) -> Running:
+    def start(self, key: Hashable) -> PackedJob:
         self._queue.start(key)
         self.running[key] = self.waiting.pop(key)
         return self.running[key]
 
-    def ended(self, key: Hashable) -> Running:
+    def ended(self, key: Hashable) -> PackedJob:
         job = self.running.pop(key)
         job.resume()
         return job
@@ -62,11 +71,11 @@ class Packer:
         self._watched_at = now
         if self._enforced:
             self._guard(jobs)
-        # Averaged, or the new plan for a job that strays would blind the watch just then.
+        # The cost is averaged, so that one slow replanning does not delay the next reading.
         self._usual_cost_s += (time.thread_time() - began - self._usual_cost_s) / 10
         used = sum(job.tracker.usage.mem_bytes for job in jobs)
         near = self._enforced and used > _NEAR * self._budget.mem_bytes
-        afforded_s = self._usual_cost_s / (_DUTY_NEAR_THE_BUDGET if near else _DUTY)
+        afforded_s = self._usual_cost_s / (_CPU_SHARE_NEAR_THE_BUDGET if near else _CPU_SHARE)
         tick_s = _TICK_S if self._enforced else _UNENFORCED_TICK_S
         self.pause_s = max(tick_s, min(afforded_s, _SLOWEST_TICK_S))
 
@@ -77,18 +86,21 @@ class Packer:
     def _node(self) -> Node:
         return Node(self._budget, [job.tracker.demand for job in self.running.values()])
 
-    def _guard(self, jobs: list[Running]) -> None:
-        beyond = {index for index, job in enumerate(jobs) if not job.can_be_held}
+    def _guard(self, jobs: list[PackedJob]) -> None:
+        unstoppable = {index for index, job in enumerate(jobs) if not job.can_be_held}
         verdict = guard(
-            [job.tracker.demand for job in jobs], self._budget.mem_bytes, 2 * self.pause_s, beyond
+            [job.tracker.demand for job in jobs],
+            self._budget.mem_bytes,
+            2 * self.pause_s,
+            unstoppable,
         )
         for index, job in enumerate(jobs):
             if index == verdict.requeue:
                 job.requeue()
-                self._say(f"requeued {job.name}, to keep within the memory budget")
+                self._notify(f"requeued {job.name}, to keep within the memory budget")
             elif index not in verdict.hold:
                 job.resume()
             elif not job.is_held:
                 job.hold()
                 if not job.tracker.usage.held_s:
-                    self._say(f"holding {job.name} back until there is memory for it")
+                    self._notify(f"holding {job.name} back until there is memory for it")

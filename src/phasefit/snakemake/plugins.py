@@ -11,13 +11,16 @@ from typing import Any
 
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-from phasefit.snakemake import internals, tickets
+from phasefit.snakemake import internals, job_specs
+from phasefit.snakemake.job_specs import JobSpecs
 from phasefit.snakemake.jobs import JobKey
-from phasefit.snakemake.tickets import Tickets
 
 
-class Requested:
-    """A job as an executor sees it: with what is to be reserved, in place of what it is told."""
+class JobWithRequest:
+    """A proxy of a Snakemake job that shows the executor the amounts to reserve.
+
+    The job itself keeps its declared resources, and is told those.
+    """
 
     def __init__(self, job: Any, amounts: Mapping[str, int]) -> None:
         self.original = job
@@ -52,8 +55,8 @@ class Requested:
         return repr(self.original)
 
 
-class StandIn:
-    """What the executor submits and polls like a job, and Snakemake never hears of.
+class PseudoJob:
+    """Something that the executor submits and polls like a job, but that is not in the DAG.
 
     It has `info` once it has been submitted, and `is_over` once it has ended or been refused.
     """
@@ -67,7 +70,7 @@ class StandIn:
 
 
 def original(job: Any) -> Any:
-    return job.original if isinstance(job, Requested) else job
+    return job.original if isinstance(job, JobWithRequest) else job
 
 
 def key_of(job: Any) -> JobKey:
@@ -75,14 +78,15 @@ def key_of(job: Any) -> JobKey:
 
 
 def members_of(job: Any) -> list[Any]:
+    """Return the jobs of a group, or a single job by itself."""
     return sorted(job, key=key_of) if job.is_group() else [job]
 
 
 class Hooks:
-    """What a process does with its jobs. This base only hands their tickets on."""
+    """Callbacks along a job's way. These defaults only put `specs` on its command line."""
 
-    def __init__(self, issued: Tickets) -> None:
-        self.tickets = issued
+    def __init__(self, issued: JobSpecs) -> None:
+        self.specs = issued
 
     def created(self, executor: Any) -> None:
         """An executor is ready for jobs."""
@@ -90,21 +94,24 @@ class Hooks:
     def select(
         self, plain: Callable, ready: Sequence, remaining: Sequence, spare: Mapping, sizes: Mapping
     ) -> Any:
-        """The jobs to start. `plain` makes the choice of the user's scheduler among some."""
+        """Return the jobs to start. `plain` applies the user's scheduler to a list of jobs.
+
+        `spare` is what is left of each resource, and `sizes` has the sizes of input files.
+        """
         return plain(ready)
 
     def starting(self, executor: Any, jobs: list) -> list:
-        """The jobs as the executor is to see them."""
+        """Return the jobs that are about to start, as the executor is to see them."""
         return jobs
 
     def submitted(self, executor: Any, info: Any) -> None:
         """The executor has taken a job."""
 
     def succeeded(self, job: Any) -> None:
-        """Called before Snakemake hears of it."""
+        """A job has succeeded, and Snakemake is about to hear of it."""
 
     def failed(self, executor: Any, info: Any) -> None:
-        """Called before Snakemake hears of it."""
+        """A job has failed, and Snakemake is about to hear of it."""
 
     def about_to_retry(self, job: Any) -> None:
         """Snakemake is about to decide, by the job's `attempt`, whether a failed job runs again."""
@@ -117,7 +124,7 @@ class Hooks:
         """The user has interrupted the run."""
 
     async def sleep(self, executor: Any, plain: Callable) -> None:
-        """The wait between two looks at a cluster's jobs."""
+        """Wait between two polls of a cluster's jobs. `plain` is the executor's own wait."""
         await plain()
 
 
@@ -156,28 +163,28 @@ def _executor(base: Any, hooks: Hooks) -> Any:
             super().run_jobs(hooks.starting(self, jobs))
 
         def format_job_exec(self, job: Any) -> str:
-            if isinstance(job, StandIn):
+            if isinstance(job, PseudoJob):
                 before = self.workflow.remote_execution_settings.precommand
                 return f"{before} && {job.command}" if before else job.command
             job = original(job)
-            keys = (key for key in map(key_of, members_of(job)) if key in hooks.tickets)
-            word = tickets.encode(hooks.tickets[key] for key in keys)
-            return internals.with_tickets(super().format_job_exec(job), word)
+            keys = (key for key in map(key_of, members_of(job)) if key in hooks.specs)
+            word = job_specs.encode(hooks.specs[key] for key in keys)
+            return internals.with_specs(super().format_job_exec(job), word)
 
         def report_job_submission(self, info: Any, *args: Any, **kwargs: Any) -> None:
             info.job = original(info.job)
-            if isinstance(info.job, StandIn):
+            if isinstance(info.job, PseudoJob):
                 info.job.info = info
                 return super().report_job_submission(info, register_job=False)
             hooks.submitted(self, info)
             return super().report_job_submission(info, *args, **kwargs)
 
         def check_active_jobs(self, active: list) -> Any:
-            live = [i for i in active if not (isinstance(i.job, StandIn) and i.job.is_over)]
+            live = [i for i in active if not (isinstance(i.job, PseudoJob) and i.job.is_over)]
             return super().check_active_jobs(live)
 
         def report_job_success(self, info: Any) -> None:
-            if isinstance(info.job, StandIn):
+            if isinstance(info.job, PseudoJob):
                 info.job.is_over = True
                 return
             info.job = original(info.job)
@@ -187,7 +194,7 @@ def _executor(base: Any, hooks: Hooks) -> Any:
                 super().report_job_success(info)
 
         def report_job_error(self, info: Any, *args: Any, **kwargs: Any) -> None:
-            if isinstance(info.job, StandIn):
+            if isinstance(info.job, PseudoJob):
                 if info.job.info is None:
                     self.logger.warning(kwargs.get("msg") or "".join(args))
                 info.job.is_over = True

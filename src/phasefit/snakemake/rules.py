@@ -1,4 +1,9 @@
-"""What may be fitted in a rule and in a job, judged from their text and the user's choices."""
+"""Decides which amounts of a rule and of a job may be fitted.
+
+An amount must stay if the job's result could depend on it, or if the monitor cannot see its use.
+This is judged by searching the code for patterns. For example, a command with `{threads}` in it
+keeps its threads, and one that reads `$SLURM_MEM_PER_NODE` keeps its memory.
+"""
 
 import os
 import re
@@ -11,13 +16,15 @@ from phasefit.errors import InputError
 from phasefit.snakemake.jobs import Amounts, Place, Rule
 from phasefit.snakemake.options import Options, matches
 
+# The values of a rule's resource `phasefit`.
 _MARKS = ("off", "keep-threads", "fit-threads", "tell")
+# How code reads each amount from Snakemake.
 _READS = {
     "mem_mb": re.compile(r"resources\W+(get\W+)?mem|\{resources[}:!]"),
     "runtime": re.compile(r"resources\W+(get\W+)?runtime|\{resources[}:!]"),
     "threads": re.compile(r"\{threads|[.@$]threads\b|_cores|\{resources[}:!]"),
 }
-# Ways to learn from the system what was reserved, which no resource can hide.
+# How code asks the system what was reserved. It would see the fitted amount there.
 _ASKS_THE_SYSTEM = {
     "mem_mb": re.compile(r"SLURM_MEM_PER|RAMPercentage|memory\.(max|limit_in_bytes)"),
     "runtime": re.compile(r"SLURM_JOB_END_TIME"),
@@ -46,8 +53,8 @@ class Definition:
     set_by_user: Collection[str]
 
 
-def judge(definition: Definition, options: Options) -> Rule | None:
-    """None for a rule that is left out."""
+def analyse(definition: Definition, options: Options) -> Rule | None:
+    """Return what may be fitted in a rule, or None if the rule is left out altogether."""
     name, mark = definition.name, definition.constants.get("phasefit")
     if mark is not None and mark not in _MARKS:
         raise InputError(f"rule {name}: the resource phasefit is one of {_MARKS}, not {mark!r}")
@@ -82,7 +89,7 @@ def judge(definition: Definition, options: Options) -> Rule | None:
 
 
 def fixed_for_job(rule: Rule, resources: Mapping[str, Any], place: Place) -> dict[str, str]:
-    """The amounts that a cluster must be asked for exactly as declared, with the reasons."""
+    """Return the amounts that must be requested exactly as declared, with the reasons."""
     fixed = {}
     if place != "local":
         extra = str(resources.get("slurm_extra") or "")
@@ -99,7 +106,7 @@ def fixed_for_job(rule: Rule, resources: Mapping[str, Any], place: Place) -> dic
 def kept_for_job(
     rule: Rule, texts: Iterable[str], place: Place, uses_storage: bool
 ) -> dict[str, str]:
-    """The amounts that must not be lowered, with the reasons. `texts` are the job's code."""
+    """Return the amounts that must not be lowered, with the reasons. `texts` are the job's code."""
     asked = {amount for text in texts for amount in _asked_of_the_system(text)} - rule.told
     kept = dict.fromkeys(asked, "its code asks the system what it was given")
     if place == "cluster":
@@ -115,6 +122,7 @@ def _asked_of_the_system(text: str) -> list[str]:
 
 
 def _reads(definition: Definition) -> frozenset[str]:
+    """Return the amounts that a rule's code or `params` functions may read."""
     arguments = set(definition.parameter_arguments)
     if {"resources", "kwargs"} & arguments or definition.is_wrapper:
         return frozenset(Amounts._fields)
@@ -125,6 +133,8 @@ def _reads(definition: Definition) -> frozenset[str]:
 
 
 def _fixed_by_layout(resources: Mapping[str, Any]) -> dict[str, str]:
+    """Return the amounts that must stay because of how a rule lays out its tasks and CPUs."""
+
     def several(name: str) -> bool:
         return resources.get(name) is True or resources.get(name) not in (None, 0, 1)
 

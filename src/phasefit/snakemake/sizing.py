@@ -1,4 +1,4 @@
-"""A job's own memory, run time and threads, as the runs so far suggest."""
+"""Asks the models for a job's memory, run time and threads, in Snakemake's units."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,12 +11,16 @@ from phasefit.snakemake.options import Options
 
 # Less than this saves nothing, and a shell with one small tool can need as much on another node.
 _MIN_MEM_MB = 100
+# For each amount: its name, its attribute of a `Reservation`, and its unit in the models' units.
 _ESTIMATES = (("mem_mb", "memory", MB), ("runtime", "time_s", 60), ("threads", "threads", 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Sizing:
-    """`estimated` names the amounts that come from the runs so far, not the declaration."""
+    """One job's own needs, without overhead or limits.
+
+    `estimated` names the amounts that come from earlier runs and not from the declaration.
+    """
 
     job: Job
     fitted: Amounts
@@ -31,10 +35,12 @@ class Sizing:
 
 
 def lacks_input(job: Job) -> bool:
+    """Return whether a job cannot be sized yet, because its input does not exist."""
     return job.input_bytes is None and UPSTREAM not in job.features
 
 
 def size(job: Job, fits: Fits, options: Options) -> Sizing:
+    """Return a job's fitted amounts. Those that are fixed or kept stay as declared."""
     if lacks_input(job) and not job.is_preview:
         return Sizing.as_declared(job, "its input does not exist yet")
     declared = job.declared

@@ -1,4 +1,4 @@
-"""What only Slurm knows or can do: why it ended a job, what it allows, and changing a request."""
+"""Calls Slurm's commands: to learn why a job ended and what a site allows, and to amend a job."""
 
 import os
 import re
@@ -11,17 +11,18 @@ from typing import Any, Literal
 
 from phasefit.snakemake.jobs import Task
 
-# Where Slurm polls memory instead of using cgroups, or keeps no accounts, only the log tells. Its
-# lines begin with its own name or time stamp, and JOB stands for the job's id.
-_SPEAKER = r"(?m)^(?:slurmstepd[\w.-]*: |\[\d{4}-[\d-]+T[\d:.]+\] ?)error: +"
-_LAST_WORDS = {
+# Where Slurm polls memory instead of using cgroups, or keeps no accounts, only the job's log tells
+# of a kill. Slurm's lines begin with its own name or a time stamp, which a job's own output does
+# not. JOB stands for the job's id.
+_LOG_PREFIX = r"(?m)^(?:slurmstepd[\w.-]*: |\[\d{4}-[\d-]+T[\d:.]+\] ?)error: +"
+_KILL_MESSAGES = {
     "out_of_memory": (
-        _SPEAKER + r"Detected \d+ oom.kill event\S* in (?:StepId=|step )JOB\b",
-        _SPEAKER + r"(?:Job |Step |StepId=)JOB\b\S* exceeded (?:virtual )?memory limit",
-        _SPEAKER + r"Exceeded (?:job|step) memory limit\s*$",
+        _LOG_PREFIX + r"Detected \d+ oom.kill event\S* in (?:StepId=|step )JOB\b",
+        _LOG_PREFIX + r"(?:Job |Step |StepId=)JOB\b\S* exceeded (?:virtual )?memory limit",
+        _LOG_PREFIX + r"Exceeded (?:job|step) memory limit\s*$",
         r"(?m)^srun: error: \S+: tasks? [\d,-]+: Out Of Memory\s*$",
     ),
-    "timeout": (_SPEAKER + r"\*\*\* (?:JOB|STEP) JOB\b.* DUE TO TIME LIMIT \*\*\*",),
+    "timeout": (_LOG_PREFIX + r"\*\*\* (?:JOB|STEP) JOB\b.* DUE TO TIME LIMIT \*\*\*",),
 }
 _LOG_TAIL_BYTES = 1 << 16
 _PARTITION_OPTION = re.compile(r"(?<![\w-])(?:--partition[=\s]+|-p\s*)['\"]?([\w,.-]+)")
@@ -29,9 +30,9 @@ _CLUSTERS_OPTION = re.compile(r"(?<![\w-])(?:--clusters?[=\s]+|-M\s*)['\"]?([\w,
 _TOO_LATE = re.compile(r"no longer pending|already finish|already complet|Invalid job id")
 
 
-def cause_of_death(job_id: str, log: Path | None, resources: Mapping[str, Any]) -> str | None:
-    """One of out_of_memory, timeout and killed, or None for a job that failed by itself."""
-    if cause := _last_words(job_id, _tail(log) if log else ""):
+def kill_cause(job_id: str, log: Path | None, resources: Mapping[str, Any]) -> str | None:
+    """Return "out_of_memory", "timeout" or "killed", or None for a job that failed by itself."""
+    if cause := _cause_in_log(job_id, _tail(log) if log else ""):
         return cause
     listing = _ask("sacct", *_on(resources), "-nP", "--format=State", f"--jobs={job_id}")
     states = {line.split()[0] for line in listing}
@@ -43,10 +44,10 @@ def cause_of_death(job_id: str, log: Path | None, resources: Mapping[str, Any]) 
     return "killed" if states & {"CANCELLED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"} else None
 
 
-def _last_words(job_id: str, log: str) -> str | None:
+def _cause_in_log(job_id: str, log: str) -> str | None:
     # An array's task is logged under an id of its own, which the submitter does not know.
     own_id = job_id if job_id.isdecimal() else r"\d+"
-    for cause, lines in _LAST_WORDS.items():
+    for cause, lines in _KILL_MESSAGES.items():
         if any(re.search(line.replace(r"JOB\b", rf"{own_id}\b"), log) for line in lines):
             return cause
     return None
@@ -67,7 +68,7 @@ def update(
 
 
 def site_limit(task: Task, name: str) -> int | None:
-    """The most `mem_mb`, `runtime` or `threads` that the task's partitions offer, if known."""
+    """Return the most `mem_mb`, `runtime` or `threads` in the task's partitions, if known."""
     resources = task.resources
     named = _PARTITION_OPTION.search(str(resources.get("slurm_extra") or ""))
     partitions = named[1] if named else resources.get("slurm_partition")
@@ -77,7 +78,7 @@ def site_limit(task: Task, name: str) -> int | None:
 
 @cache
 def _limits(partitions: str | None, clusters: tuple[str, ...]) -> dict[str, int | None]:
-    """For these partitions. None is the default one, and "*" any."""
+    """Return the limits of these partitions. None means the default partition, and "*" any."""
     memories: dict[str, int] = {}
     minutes = []
     for line in _ask("sinfo", *clusters, "--noheader", "--exact", "--format=%P|%m|%l"):
@@ -86,7 +87,8 @@ def _limits(partitions: str | None, clusters: tuple[str, ...]) -> dict[str, int 
             if (partitions == "*" or name in partitions.split(",")) if partitions else is_default:
                 memories[name] = max(int(memory), memories.get(name, 0))
                 minutes.append(_minutes(limit))
-    # sinfo counts the memory that a node keeps for its system, and no cap of the partition's.
+    # sinfo's figure includes the memory that a node keeps for its system, and ignores
+    # MaxMemPerNode.
     nodes = _records("node", clusters) if memories else []
     cpus = []
     for name in memories:
@@ -115,7 +117,7 @@ def _number(record: Mapping[str, str], name: str) -> int:
 
 
 def _on(resources: Mapping[str, Any]) -> tuple[str, ...]:
-    """The option that sends a command to the job's cluster, if that is not the local one."""
+    """Return the option that sends a command to the job's cluster, if that is not the local one."""
     named = _CLUSTERS_OPTION.search(str(resources.get("slurm_extra") or ""))
     given = map(resources.get, ("cluster", "clusters", "slurm_cluster"))
     clusters = named[1] if named else next(filter(None, given), None)
@@ -123,7 +125,7 @@ def _on(resources: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _minutes(limit: str) -> int | None:
-    """Slurm prints [[days-]hours:]minutes:seconds, or a word where there is no limit."""
+    """Parse Slurm's [[days-]hours:]minutes:seconds. Returns None for a word such as "infinite"."""
     if match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):\d+", limit):
         days, hours, minutes = (int(part or 0) for part in match.groups())
         return (days * 24 + hours) * 60 + minutes
@@ -138,7 +140,7 @@ def _tail(log: Path) -> str:
 
 
 def _ask(*command: str) -> list[str]:
-    """The lines that a Slurm command prints; none if it fails, which must not end the run."""
+    """Return the lines that a Slurm command prints, or none if it fails."""
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):

@@ -14,7 +14,7 @@ from snakemake.iocontainers import Wildcards
 from snakemake.workflow import Workflow
 
 from phasefit.errors import InputError
-from phasefit.snakemake import describing, rules
+from phasefit.snakemake import introspection, rules
 from phasefit.snakemake.features import size_of
 from phasefit.snakemake.jobs import MB
 from phasefit.snakemake.options import Options
@@ -77,9 +77,9 @@ class Rule:
         return {name: resource.raw for name, resource in given.get(self.name, {}).items()}
 
     def obstacle(self) -> str | None:
-        """Why a profile must not change its memory or run time, if so."""
-        definition = describing.definition_of(self._rule)
-        rule = rules.judge(definition, Options(fit_set_resources=True))
+        """Return why a profile must not change its memory or run time, or None if it may."""
+        definition = introspection.definition_of(self._rule)
+        rule = rules.analyse(definition, Options(fit_set_resources=True))
         if rule is None:
             return "it is marked phasefit='off'"
         if definition.is_wrapper:
@@ -97,7 +97,7 @@ class Rule:
         return reasons.get("mem_mb") or reasons.get("runtime")
 
     def benchmarks(self) -> Iterator[tuple[Path, dict[str, str]]]:
-        """The files that match its `benchmark:` pattern, each with its wildcards."""
+        """Yield the files that match its `benchmark:` pattern, each with its wildcards."""
         pattern = self._rule.benchmark
         found = glob_wildcards(str(pattern))
         matches = [dict(zip(found._fields, row, strict=True)) for row in zip(*found, strict=True)]
@@ -106,16 +106,16 @@ class Rule:
                 yield path, wildcards
 
     def inputs(self, wildcards: Mapping[str, str]) -> list[str] | None:
-        """None where they cannot be known without running the workflow."""
+        """Return one job's input paths, or None if only running the workflow would tell."""
         files = self._inputs(wildcards)
         return None if files is None else list(map(str, files))
 
     def has_products(self, wildcards: Mapping[str, str]) -> bool:
-        """Whether one of this job's outputs is there."""
+        """Return whether any of one job's outputs exists."""
         return any(Path(file.apply_wildcards(wildcards)).exists() for file in self._rule.output)
 
     def job(self, wildcards: Mapping[str, str]) -> dict[str, Any]:
-        """What the Snakefile says of one job today, as columns of the history."""
+        """Return what the Snakefile says of one job today, as columns of the history."""
         row: dict[str, Any] = {"rule": self.name, "wildcards": dict(wildcards)}
         if (files := self._inputs(wildcards)) is None:
             return row
@@ -145,12 +145,12 @@ class Rule:
 
 
 def benchmark_jobs(loaded: Sequence[Rule]) -> tuple[dict[Path, dict[str, Any]], list[Path]]:
-    """The job that wrote each benchmark file, and the files that several rules may have written."""
+    """Return the job that wrote each benchmark file, and the files that fit several rules."""
     claims: dict[Path, list[tuple[Rule, dict[str, str]]]] = {}
     for rule in loaded:
         for path, wildcards in rule.benchmarks() if rule.has_benchmark else ():
             claims.setdefault(path, []).append((rule, wildcards))
-    jobs, doubtful = {}, []
+    jobs, ambiguous = {}, []
     for path, claimants in claims.items():
         if len(claimants) > 1:
             claimants = [(r, w) for r, w in claimants if r.has_products(w)] or claimants
@@ -160,8 +160,8 @@ def benchmark_jobs(loaded: Sequence[Rule]) -> tuple[dict[Path, dict[str, Any]], 
         if len(claimants) == 1:
             jobs[path] = claimants[0][0].job(claimants[0][1])
         else:
-            doubtful.append(path)
-    return jobs, doubtful
+            ambiguous.append(path)
+    return jobs, ambiguous
 
 
 def _length(wildcards: Mapping[str, str]) -> int:

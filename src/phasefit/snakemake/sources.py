@@ -1,4 +1,9 @@
-"""The code that a job runs beyond its rule's own text: the scripts that it calls, and theirs."""
+"""Finds the code that a job runs beyond its rule's own text, so that a change to it is noticed.
+
+The rule's text is searched for names of scripts, Python modules and the project's own programs, and
+so are those in turn. If a command runs `python scripts/count.py`, which imports a local `util`,
+then editing `util.py` changes the job's code hash.
+"""
 
 import hashlib
 import os
@@ -18,8 +23,12 @@ _SUFFIXES = (
 _WORD = re.compile(r"[\w./+~@-]+")
 _COMMAND = re.compile(r"(?:^|[;|&(`]|\b(?:time|exec|do|then)\s)\s*([\w./+@-]+)", re.MULTILINE)
 _MODULE = re.compile(r"(?:^\s*(?:from|import)|\s-m)\s+([\w.]+)(?:\s+import\s+(\w+))?", re.MULTILINE)
+# Only this much of a file is read.
 _LARGEST_TEXT_BYTES = 1 << 20
-_DEEPEST, _MOST_FILES, _LONGEST_COMMAND = 3, 64, 1 << 14
+# The search follows this many levels of calls, and stops at this many files.
+_DEEPEST, _MOST_FILES = 3, 64
+# Programs are looked for in this many characters at the start of a text.
+_LONGEST_COMMAND = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -29,9 +38,10 @@ class Source:
 
 
 def called_by(code: str, folders: Iterable[str], apart_from: Collection[str] = ()) -> list[Source]:
-    """The scripts and the project's own programs that `code` names, directly or through others.
+    """Return the scripts and programs that `code` names, directly or through others.
 
-    Names are looked up in the working directory and in `folders`.
+    Names are looked up in the working directory and in `folders`. Paths in `apart_from` are
+    skipped.
     """
     found: dict[str, Source] = {}
     level = [(code, ("", *folders))]
@@ -48,7 +58,7 @@ def called_by(code: str, folders: Iterable[str], apart_from: Collection[str] = (
 
 
 def read(path: str) -> Source | None:
-    """None unless it is a file that can be read."""
+    """Return a file's digest and text, or None unless it is a file that can be read."""
     with suppress(OSError, ValueError):
         status = os.stat(path)  # noqa: PTH116 (called for several words of every job's command)
         if S_ISREG(status.st_mode):
@@ -58,7 +68,7 @@ def read(path: str) -> Source | None:
 
 @lru_cache(maxsize=1024)
 def _read(path: str, size: int, changed_ns: int) -> Source:
-    """A large file, such as a container's image, is known by its size and its start."""
+    """Read a file's start. A large file, such as an image, is identified by that and its size."""
     with Path(path).open("rb") as file:
         start = file.read(_LARGEST_TEXT_BYTES)
     digest = hashlib.sha256(b"%d %b" % (size, start)).hexdigest()
@@ -67,6 +77,7 @@ def _read(path: str, size: int, changed_ns: int) -> Source:
 
 @lru_cache(maxsize=256)
 def _named(code: str, folders: tuple[str, ...]) -> list[str]:
+    """Return the paths that `code` may refer to, whether or not they exist."""
     names = [word for word in _WORD.findall(code) if word.lower().endswith(_SUFFIXES)]
     for module, member in _MODULE.findall(code):
         stem = module.lstrip(".").replace(".", "/")
@@ -78,7 +89,10 @@ def _named(code: str, folders: tuple[str, ...]) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _own_program(word: str) -> str | None:
-    """A program given by its path, or found in the project. The system's differ between hosts."""
+    """Return the path of a program that is given by its path or lies in the project.
+
+    The system's programs are left out, since they differ between hosts.
+    """
     path = shutil.which(word)
     return (
         path if path and ("/" in word or Path(path).absolute().is_relative_to(Path.cwd())) else None

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from phasefit.errors import InputError
-from phasefit.history.adding import Row, identifier
+from phasefit.history.external import Row, identifier
 from phasefit.history.importers import listing
 from phasefit.history.importers.listing import Entry, key, number
 
 ORIGIN = "benchmark"
 _MIB = 2**20
+# Snakemake's interval between samples at first, until when that holds, and its interval afterwards.
 _QUICK_S, _QUICK_UNTIL_S, _SLOW_S = 0.5, 15.5, 30
 
 
 def read(path: Path, job: Row) -> list[Row]:
-    """A row for each repeat. `job` has the rule, its wildcards and what else is known of it."""
+    """Return a row for each repeat. `job` has the rule, its wildcards and what else is known."""
     text = listing.read_text(path)
     if text.lstrip().startswith("{"):
         entries = _json_lines(text, str(path))
@@ -73,7 +74,7 @@ def _measured(entry: Entry) -> Row:
 
 
 def _extended(entry: Entry) -> Row:
-    """What `--benchmark-extended` recorded at the time, which holds over today's Snakefile."""
+    """Return what `--benchmark-extended` recorded, which overrides today's Snakefile."""
     found: Row = {}
     if (sizes := _dictionary(entry, "input_size_mb")) and not _has_folder(sizes):
         found["input_bytes"] = round(sum(sizes.values()) * _MIB)
@@ -89,12 +90,12 @@ def _extended(entry: Entry) -> Row:
 
 
 def _has_folder(paths: dict[str, Any]) -> bool:
-    """Snakemake gives a folder the size of its own entry, without its files."""
+    """Return whether any path is a folder, to which Snakemake gives a size without its files."""
     return any(Path(path).is_dir() for path in paths)
 
 
 def _dictionary(entry: Entry, name: str) -> dict[str, float]:
-    """The numbers in a cell that holds a Python dictionary. It may hold other objects too."""
+    """Return the numbers in a cell that holds a Python dictionary, ignoring other values."""
     try:
         items = ast.literal_eval(entry.text(name)).items()
     except (ValueError, SyntaxError, AttributeError, RecursionError, TypeError):

@@ -1,4 +1,4 @@
-"""Other tools' tables of jobs, whose columns are found by name."""
+"""Reads other tools' tables of jobs. Columns are found by name, and errors name the line."""
 
 import bz2
 import csv
@@ -37,14 +37,14 @@ class Entry:
     cells: dict[str, str]
 
     def text(self, *names: str) -> str:
-        """The cell of the first of these columns that has one, or ""."""
+        """Return the cell of the first of these columns that has one, or ""."""
         for name in names:
             if text := self.cells.get(key(name)):
                 return text
         return ""
 
     def value(self, parse: Callable[[str], Value], *names: str) -> Value | None:
-        """The same cell parsed, or None. A ValueError of `parse` says what was expected."""
+        """Return that cell parsed, or None. A ValueError of `parse` says what was expected."""
         for name in names:
             if (text := self.cells.get(key(name), "")).lower() not in _ABSENT:
                 try:
@@ -59,7 +59,7 @@ class Entry:
 
 @lru_cache(maxsize=1024)
 def key(column: str) -> str:
-    """The same for "peak_rss" and "Peak RSS"."""
+    """Return a column's name in a form that is the same for "peak_rss" and "Peak RSS"."""
     return re.sub(r'[\s_"\ufeff]', "", column.lower())
 
 
@@ -71,7 +71,7 @@ def number(text: str) -> float:
 
 
 def read_text(path: Path) -> str:
-    """The text of a file that may be compressed, or of standard input for "-"."""
+    """Return the text of a file that may be compressed, or of standard input for "-"."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(_MOST_BYTES)

@@ -9,7 +9,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
-from phasefit.history.adding import Row, identifier
+from phasefit.history.external import Row, identifier
 from phasefit.history.importers import listing
 from phasefit.history.importers.listing import Entry, number
 
@@ -24,7 +24,7 @@ _POLLING_S = 1  # How often Nextflow first looks at a task's memory.
 
 
 def read(path: Path) -> list[Row]:
-    """A row for each attempt that has ended."""
+    """Return a row for each attempt that has ended."""
     rows, repeats = [], Counter[str]()
     for entry in listing.entries(listing.read_text(path), str(path), _NEEDED, _REMEDY):
         if entry.text("status").upper() not in _UNFINISHED:

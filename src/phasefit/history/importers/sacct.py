@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from phasefit.errors import InputError
-from phasefit.history.adding import Row, identifier
+from phasefit.history.external import Row, identifier
 from phasefit.history.importers import listing
 from phasefit.history.importers.listing import Entry, number
 
@@ -98,19 +98,20 @@ class Job:
 
 
 def read(path: Path) -> list[Job]:
+    """Return the jobs of a saved listing."""
     needed = (*_NEEDED, ("maxrss",), ("comment", "jobname", "submitline"))
     return _jobs(listing.entries(listing.read_text(path), str(path), needed, _REMEDY))
 
 
 def ask(*selection: str, fields: str = FIELDS) -> list[Job]:
-    """The jobs that these options of sacct select."""
+    """Return the jobs that these options of sacct select."""
     options = ["--parsable2", "--delimiter=\x1f", "--noconvert", "--duplicates"]
     text = _output("sacct", *options, f"--format={fields}", *selection)
     return _jobs(listing.entries(text, "the output of sacct", _NEEDED, "Is it Slurm's sacct?"))
 
 
 def ask_since(start: str) -> list[Job]:
-    """This user's jobs since `start`, with their commands where Slurm keeps no comments."""
+    """Return this user's jobs since `start`, with their commands where Slurm keeps no comments."""
     jobs = ask(f"--starttime={start}")
     if any(not _name(job) for job in jobs):
         options = ["--noheader", "--parsable2", "--allocations", "--format=JobIDRaw,SubmitLine"]
@@ -125,7 +126,7 @@ def ask_since(start: str) -> list[Job]:
 
 
 def polling_s() -> float:
-    """How often this cluster looks at a step's memory."""
+    """Return how often this cluster samples a step's memory."""
     try:
         config = _output("scontrol", "show", "config")
     except InputError:
@@ -135,12 +136,12 @@ def polling_s() -> float:
 
 
 def of_snakemake(jobs: Sequence[Job]) -> list[Job]:
-    """Those that name a rule, and have run and ended."""
+    """Return the jobs that name a rule, and have run and ended."""
     return [job for job in jobs if job.has_ended and (job.steps or job.elapsed_s) and _name(job)]
 
 
 def rows(jobs: Sequence[Job], polling_s: float) -> list[Row]:
-    """A row for each of the jobs that `of_snakemake` gave."""
+    """Return a row of the history for each of the jobs that `of_snakemake` gave."""
     found, attempts = [], Counter[tuple]()
     for job in jobs:
         row = _row(job, polling_s)
@@ -168,7 +169,7 @@ def _jobs(entries: Sequence[Entry]) -> list[Job]:
 
 
 def _name(job: Job) -> tuple[str, str] | None:
-    """Its rule, and its wildcards as far as Slurm has them."""
+    """Return a job's rule and its wildcards as Slurm has them, or None if it names no rule."""
     entry, option = job.allocation, _COMMENT_OPTION.search(job.submit_line)
     comment, name = entry.text("comment") or (option[1] if option else ""), entry.text("jobname")
     for text in (comment, name):
@@ -213,7 +214,7 @@ def _row(job: Job, polling_s: float) -> Row:
 
 
 def _wildcards(text: str) -> dict[str, str]:
-    """The Slurm executor joins the values with underscores and drops their names."""
+    """Parse a job's wildcards. Those of the Slurm executor have no names, and stay one text."""
     pairs = [item.partition("=") for item in text.split(",")]
     if all(equals for _, equals, _ in pairs):
         return {name: value for name, _, value in pairs}
@@ -247,7 +248,7 @@ def _seconds(text: str) -> float:
 
 
 def _unless_a_word(parse: Callable[[str], float]) -> Callable[[str], float | None]:
-    """For limits such as UNLIMITED and Partition_Limit."""
+    """Return a parser that gives None for a limit such as UNLIMITED or Partition_Limit."""
     return lambda text: None if text[0].isalpha() else parse(text)
 
 

@@ -1,4 +1,9 @@
-"""Which waiting jobs start now, and where."""
+"""Admission control: which waiting job starts now, and on which node.
+
+A job fits a node if the sum of all memory curves stays within the budget at every moment ahead. The
+same test on the curves of busy cores lets a job use cores that others leave idle. The queue
+backfills: a job that does not fit is overtaken by those that do, a limited number of times.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -11,18 +16,22 @@ from phasefit.reserve.packing.forecast import Demand, Forecast
 
 Key = TypeVar("Key", bound=Hashable)
 
-# Idle jobs still use something that is not measured, such as a disk or a server's patience.
+# The most threads on a core, however idle. Idle jobs still load something, such as a disk.
 THREADS_PER_CORE = 4
-# Too many busy threads only slow a job down, so cores may be overbooked a little, and briefly.
+# Too many busy threads only slow a job down, so the cores may be overbooked by this many.
 _SPARE_CORES = 0.3
+# They may be overbooked further for this long, or for this share of the new job's time.
 _BRIEF_S, _BRIEF_SHARE = 0.3, 0.03
-# How many jobs may pass the one that has waited longest, for each node.
-_PATIENCE = 16
+# How many jobs may overtake the one that has waited longest, for each node.
+_MOST_OVERTAKES = 16
+# One search tries at most this many different forecasts, which bounds its cost in a long queue.
 _LOOK_AHEAD = 64
 
 
 @dataclass(frozen=True)
 class Budget:
+    """What a node's jobs may use together."""
+
     mem_bytes: float
     cores: float
 
@@ -35,7 +44,7 @@ class Node:
     demands: Sequence[Demand] = ()
 
     def fits(self, demand: Demand) -> bool:
-        """An empty node takes any job, since waiting could gain it nothing."""
+        """Return whether a job can start now. An empty node takes any job, however large."""
         return not self.demands or (self._cores_fit(demand) and self._memory_fits(demand))
 
     def adding(self, demand: Demand) -> "Node":
@@ -53,9 +62,14 @@ class Node:
         if threads <= cores:
             return True
         # A single core is how users ask for one job at a time.
-        if demand.timed or self._timed or cores == 1 or threads > THREADS_PER_CORE * cores:
+        if (
+            demand.exclusive
+            or self._has_exclusive_job
+            or cores == 1
+            or threads > THREADS_PER_CORE * cores
+        ):
             return False
-        allowed_s = max(_BRIEF_S, _BRIEF_SHARE * demand.remaining_s) if demand.lends else 0.0
+        allowed_s = max(_BRIEF_S, _BRIEF_SHARE * demand.remaining_s) if demand.lends_cores else 0.0
         return demand.cores.overload_s(self._cores, cores + _SPARE_CORES) <= allowed_s
 
     @cached_property
@@ -71,8 +85,8 @@ class Node:
         return sum(demand.threads for demand in self.demands)
 
     @cached_property
-    def _timed(self) -> bool:
-        return any(demand.timed for demand in self.demands)
+    def _has_exclusive_job(self) -> bool:
+        return any(demand.exclusive for demand in self.demands)
 
 
 @dataclass(frozen=True)
@@ -84,18 +98,18 @@ class _Waiting:
 
 
 class Queue(Generic[Key]):
-    """Waiting jobs, by priority, then urgency, then the longest first.
+    """Waiting jobs, ordered by priority, then by urgency, then the longest first.
 
-    A job that does not fit is passed by those that do. Of the highest priority, the job that has
-    waited longest is passed only so often: then the first node takes no other, so none starves.
+    A job that does not fit is overtaken by those that do. To prevent starvation, the oldest job of
+    the highest priority is overtaken only so often. After that the first node is kept for it.
     """
 
     def __init__(self) -> None:
         self._waiting: dict[Key, _Waiting] = {}
         self._sorted = True
         self._arrivals = 0
-        self._senior: Key | None = None
-        self._passed = 0
+        self._oldest: Key | None = None
+        self._overtakes = 0
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -119,15 +133,19 @@ class Queue(Generic[Key]):
     def next_start(
         self, nodes: Sequence[Node], allowed: Callable[[Key], bool] = lambda key: True
     ) -> tuple[Key, int] | None:
-        """A job that can start now and the index of its node. `allowed` has the last word."""
+        """Return a job that can start now and the index of its node, or None.
+
+        `allowed` rules out jobs that lack some other resource.
+        """
         if not self._waiting:
             return None
-        senior = self._put_in_order()
+        oldest = self._put_in_order()
         keys, first_open = filter(allowed, self._waiting), 0
-        if self._passed >= _PATIENCE * len(nodes):
-            if allowed(senior) and (index := self._place(senior, nodes, 0)) is not None:
-                return senior, index
-            # What `allowed` withholds from it is not ours to free by leaving a node empty.
+        if self._overtakes >= _MOST_OVERTAKES * len(nodes):
+            if allowed(oldest) and (index := self._place(oldest, nodes, 0)) is not None:
+                return oldest, index
+            # If the node is empty, the job lacks another resource, and keeping the node would not
+            # help.
             first_open = 1 if nodes[0].demands else 0
         tried: set[object] = set()
         for key in islice(keys, _LOOK_AHEAD * _LOOK_AHEAD):
@@ -139,8 +157,9 @@ class Queue(Generic[Key]):
         return None
 
     def start(self, key: Key) -> None:
+        """Remove a job that has been started."""
         self.remove(key)
-        self._passed += 1
+        self._overtakes += 1
 
     def _place(self, key: Key, nodes: Sequence[Node], first: int) -> int | None:
         demand = self._waiting[key].forecast.at_start
@@ -149,14 +168,14 @@ class Queue(Generic[Key]):
     def _put_in_order(self) -> Key:
         """Sort the queue, and return the job that has waited longest."""
         waiting = self._waiting
-        if not self._sorted or self._senior not in waiting:
-            senior = min(waiting, key=lambda key: (-waiting[key].priority, waiting[key].arrival))
-            if senior != self._senior:
-                self._senior, self._passed = senior, 0
+        if not self._sorted or self._oldest not in waiting:
+            oldest = min(waiting, key=lambda key: (-waiting[key].priority, waiting[key].arrival))
+            if oldest != self._oldest:
+                self._oldest, self._overtakes = oldest, 0
         if not self._sorted:
             self._waiting, self._sorted = dict(sorted(waiting.items(), key=_rank)), True
-        assert self._senior is not None
-        return self._senior
+        assert self._oldest is not None
+        return self._oldest
 
 
 def _rank(item: tuple[object, _Waiting]) -> tuple[float, float, float, int]:

@@ -1,4 +1,4 @@
-"""Step functions of time."""
+"""Step functions of time, for a job's memory or cores from now on."""
 
 import math
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ class Curve:
 
     @classmethod
     def total(cls, curves: Sequence["Curve"]) -> "Curve":
+        """Return the sum of the curves."""
         starts_s = np.unique(np.concatenate([[0.0], *(curve.starts_s for curve in curves)]))
         return cls(starts_s, sum((curve.at(starts_s) for curve in curves), np.zeros(len(starts_s))))
 
@@ -37,39 +38,40 @@ class Curve:
         return self.levels[self.starts_s.searchsorted(times_s, "right") - 1]
 
     def area(self) -> float:
-        """Up to the last step, which is 0 in a curve that ends."""
+        """Return the area up to the last step, which is 0 in a curve that ends."""
         return float(np.diff(self.starts_s) @ self.levels[:-1])
 
     def peak_within(self, span_s: float) -> float:
+        """Return the highest level in the first `span_s`."""
         return float(self.levels[: self.starts_s.searchsorted(span_s, "right")].max())
 
     def after(self, elapsed_s: float) -> "Curve":
-        """What is left once `elapsed_s` have passed."""
+        """Return what is left of the curve once `elapsed_s` have passed."""
         first = self.starts_s.searchsorted(elapsed_s, "right") - 1
         return Curve(np.maximum(self.starts_s[first:] - elapsed_s, 0.0), self.levels[first:])
 
     def until(self, end_s: float) -> "Curve":
-        """The same curve, and nothing from `end_s` on."""
+        """Return the same curve, with 0 from `end_s` on."""
         if end_s == math.inf:
             return self
         kept = self.starts_s < end_s
         return Curve(np.append(self.starts_s[kept], end_s), np.append(self.levels[kept], 0.0))
 
     def at_least(self, level: float, span_s: float) -> "Curve":
-        """Raised to `level` for the first `span_s`."""
+        """Return the curve raised to `level` for the first `span_s`."""
         starts_s = self.starts_s if span_s == math.inf else np.union1d(self.starts_s, [span_s])
         levels = self.at(starts_s)
         return Curve(starts_s, np.where(starts_s < span_s, np.maximum(levels, level), levels))
 
     def early_by(self, lead_s: float) -> "Curve":
-        """A curve that covers this one, should it run ahead by anything up to `lead_s`."""
+        """Return a curve that covers this one even if it runs up to `lead_s` early."""
         starts_s = np.union1d(self.starts_s, np.maximum(self.starts_s - lead_s, 0.0))
-        # A hair more, so that rounding cannot miss the step that a start was moved back from.
+        # Slightly more, so that rounding cannot miss the step that a start was moved back from.
         reach_s = lead_s + 1e-6
         return Curve.of(starts_s, [self.after(start).peak_within(reach_s) for start in starts_s])
 
     def overload_s(self, others: "Curve", limit: float) -> float:
-        """For how long adding this curve to `others` leaves their sum above `limit`."""
+        """Return for how long adding this curve to `others` leaves their sum above `limit`."""
         starts_s = np.union1d(self.starts_s, others.starts_s)
         own = self.at(starts_s)
         over = (own > 0) & (own + others.at(starts_s) > limit)

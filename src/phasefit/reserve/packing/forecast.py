@@ -1,4 +1,9 @@
-"""What a job will take from now on: its predicted profile, corrected by what it is seen to use."""
+"""What a job will take from now on: its forecast, corrected by what it is seen to use.
+
+A `Forecast` counts from the job's start. `Forecast.ahead` drops the part that has passed, and adds
+room if the job is overdue or above its forecast. For a job that should hold 8 GB until 20 s and
+then 1 GB until 100 s, the demand at 15 s is 8 GB for 5 s and then 1 GB, until a tenth past its end.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,37 +15,41 @@ from phasefit.reserve.packing.curves import Curve
 from phasefit.reserve.plans import Plan
 from phasefit.reserve.reservation import Reservation
 
-# A job keeps its memory this much longer than it typically runs, and again whenever it is overdue.
+# A job's memory is kept this share longer than it typically runs, and again whenever it is overdue.
 _LATE = 0.1
+# It is kept at least this much longer.
 _SHORTEST_EXTENSION_S = 0.5
 # Samples are too coarse to find idle cores in a job shorter than this.
 _SHORTEST_LENDER_S = 1.0
+# A job above its forecast gets this multiple of what it uses.
 _HEADROOM = 1.02
-# A peak is taken to be over when it is in this share of the runs, and a little time has passed.
-_USUAL, _GRACE = 0.75, 1.03
+# A peak is taken to be over once it is over in this share of the runs...
+_USUAL = 0.75
+# ...with their run times stretched by this factor.
+_GRACE = 1.03
 
 
 @dataclass(frozen=True)
 class Usage:
-    """What a running job is seen to do. Its age stands still while it is held back."""
+    """What a running job is seen to do. `age_s` leaves out `held_s`, its time spent paused."""
 
     age_s: float = 0.0
     held_s: float = 0.0
     mem_bytes: float = 0.0
     # Where its memory will be by the time the scheduler can react, if it keeps growing as it does.
-    heading_bytes: float = 0.0
+    projected_bytes: float = 0.0
     cores: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Demand:
-    """Memory and cores from now on. A `timed` job shares no core, however idle."""
+    """A job's memory and cores from now on. An `exclusive` job shares no core, however idle."""
 
     memory: Curve
     cores: Curve
     threads: float
-    timed: bool = False
-    lends: bool = False
+    exclusive: bool = False
+    lends_cores: bool = False
     remaining_s: float = math.inf
     used_bytes: float = 0.0
 
@@ -53,23 +62,28 @@ class Forecast:
     threads: float
     cores: Curve | None = None
     duration_s: float = math.inf
-    timed: bool = False
+    exclusive: bool = False
 
     @classmethod
     def of(
-        cls, reservation: Reservation, threads: int, timed: bool = False, extra_bytes: float = 0.0
+        cls,
+        reservation: Reservation,
+        threads: int,
+        exclusive: bool = False,
+        extra_bytes: float = 0.0,
     ) -> "Forecast":
-        """For a job whose rule has finished runs."""
-        memory = _punctual(reservation)
+        """Return the forecast of a job whose rule has finished runs, plus `extra_bytes`."""
+        memory = _with_usual_peak_ends(reservation)
         return cls(
             memory=replace(memory, levels=memory.levels + extra_bytes),
             threads=threads,
             cores=Curve.of(reservation.cores.starts_s, reservation.cores.cores),
             duration_s=reservation.expected_s or math.inf,
-            timed=timed,
+            exclusive=exclusive,
         )
 
     def following(self, plan: Plan, extra_bytes: float = 0.0) -> "Forecast":
+        """Return this forecast with the memory of another plan, plus `extra_bytes`."""
         return replace(self, memory=Curve.of(plan.starts_s, plan.bytes + extra_bytes))
 
     @cached_property
@@ -77,20 +91,21 @@ class Forecast:
         return self.ahead(Usage())
 
     def ahead(self, usage: Usage) -> Demand:
+        """Return the job's demand from now on, given its usage."""
         late_s = max(_LATE * max(usage.age_s, self.duration_s), _SHORTEST_EXTENSION_S)
         remaining_s = max(self.duration_s - usage.age_s, 0.0)
         return Demand(
             memory=self._memory_ahead(usage, late_s).until(remaining_s + late_s),
             cores=self._cores_ahead(usage, late_s).until(remaining_s or late_s),
             threads=self.threads,
-            timed=self.timed,
-            lends=self._lent_cores is not None,
+            exclusive=self.exclusive,
+            lends_cores=self._lent_cores is not None,
             remaining_s=remaining_s,
             used_bytes=usage.mem_bytes,
         )
 
     def after_requeue(self, seen_bytes: float) -> "Forecast":
-        """A forecast that has failed is not trusted again: the job gets a peak, throughout."""
+        """Return the forecast for another try of a job that passed this one: a flat amount."""
         return replace(self, memory=Curve.flat(max(self.memory.peak, 2 * seen_bytes)))
 
     def _memory_ahead(self, usage: Usage, late_s: float) -> Curve:
@@ -100,9 +115,9 @@ class Forecast:
             memory = memory.early_by(usage.held_s)
         if usage.mem_bytes <= memory.levels[0]:
             return memory
-        # Off its forecast, and still growing: it may be at its peak early, or past any seen.
-        level = max(usage.mem_bytes * _HEADROOM, usage.heading_bytes)
-        if usage.heading_bytes > usage.mem_bytes * _HEADROOM:
+        # It is above its forecast. If it is still growing, its peak may have come early.
+        level = max(usage.mem_bytes * _HEADROOM, usage.projected_bytes)
+        if usage.projected_bytes > usage.mem_bytes * _HEADROOM:
             level = max(level, memory.peak)
         beyond_any_seen = usage.mem_bytes > self.memory.peak
         return memory.at_least(level, math.inf if beyond_any_seen else 2 * late_s)
@@ -117,7 +132,8 @@ class Forecast:
 
     @cached_property
     def _lent_cores(self) -> Curve | None:
-        if self.cores is None or self.timed or self.duration_s < _SHORTEST_LENDER_S:
+        """The cores that it needs over time, or None if others may not use its idle ones."""
+        if self.cores is None or self.exclusive or self.duration_s < _SHORTEST_LENDER_S:
             return None
         # A job that competed for its cores was measured at less than it wanted.
         seen = self.cores.levels
@@ -125,11 +141,11 @@ class Forecast:
         return Curve(self.cores.starts_s, np.minimum(wanted, self.threads))
 
 
-def _punctual(reservation: Reservation) -> Curve:
-    """The plan, with its peaks ending when they usually do.
+def _with_usual_peak_ends(reservation: Reservation) -> Curve:
+    """Return the memory plan with its peaks ending when they usually do.
 
-    A plan allows for the earliest start of a peak and for its latest end. Only the first needs such
-    care here: a job that overstays is seen in good time, and its neighbours can be held.
+    A plan allows for the earliest start of a peak and for its latest end. Packing needs only the
+    first. A job that stays at its peak is seen in good time, and its neighbours can be paused.
     """
     plan = Curve.of(reservation.phased.starts_s, reservation.phased.bytes)
     shapes, expected_s = reservation.shapes, reservation.expected_s

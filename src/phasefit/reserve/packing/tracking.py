@@ -1,4 +1,9 @@
-"""Follows one running job, and replans its memory when what it does gives a reason to."""
+"""Follows one running job, and replans its memory as its real use becomes known.
+
+Replanning takes milliseconds, so it is done only when the job's memory or age has changed enough.
+While the job keeps to its plan, a new plan is adopted only if it frees memory. Once it has strayed,
+by passing its plan or by missing a peak that may yet come, every new plan is adopted.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,17 +14,22 @@ from phasefit.reserve.packing.forecast import Forecast, Usage
 from phasefit.reserve.plans import Plan
 from phasefit.reserve.reservation import Reservation
 
-# A new plan takes milliseconds: it is made when memory has moved, or the job has aged, by this.
+# A job is replanned when its memory has moved, or its age has grown, by these factors...
 _MOVED, _AGED = 1.25, 1.1
+# ...but no more often than this.
 _SOONEST_S = 0.1
-# Beyond its forecast a job may grow in jumps, so for a while after one it is owed another.
+# A job that has outgrown its forecast often jumps again. So after its peak rises by this factor,
+# room for another jump is kept for this long.
 _GROWN, _GROWING_S = 1.02, 1.0
-# Held back for longer than this share of its age, a job no longer lines up with its history.
+# A job that was held for more than this share of its age no longer lines up with earlier runs.
 _HELD_SHARE = 0.1
 
 
 class Tracker:
-    """Without a `reservation` the forecast stays. `extra_bytes` come on top of every plan."""
+    """Keeps `demand` up to date for one job.
+
+    It replans from `reservation`, if there is one, and adds `extra_bytes` to every new plan.
+    """
 
     def __init__(
         self, forecast: Forecast, reservation: Reservation | None = None, extra_bytes: float = 0.0
@@ -34,7 +44,7 @@ class Tracker:
         self._expected_peak, self._growing_until_s = forecast.memory.peak, 0.0
 
     def update(self, usage: Usage, so_far: Callable[[], tuple[ArrayLike, ArrayLike]]) -> None:
-        """`so_far` gives the job's memory series, as `MemoryModel.plan` takes it."""
+        """Take in a new reading. `so_far` gives the job's memory, as `MemoryModel.plan` wants."""
         self.usage = usage
         if usage.mem_bytes > max(_GROWN * self.peak_bytes, self._expected_peak):
             self._growing_until_s = usage.age_s + _GROWING_S
@@ -65,7 +75,7 @@ class Tracker:
         return high > _MOVED * low or now.age_s > _AGED * then.age_s + _SOONEST_S
 
     def _strays(self) -> bool:
-        """It is above its plan, or a peak's time has passed without the peak, which may be late."""
+        """Return whether the job is above its plan, or has yet to reach a peak that was due."""
         plan, age_s = self.forecast.memory, self.usage.age_s
         level, passed = float(plan.at(age_s)), plan.peak_within(age_s)
         return self.usage.mem_bytes > level or passed > _MOVED * max(level, self.peak_bytes)

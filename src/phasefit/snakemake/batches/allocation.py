@@ -12,28 +12,31 @@ from typing import Any
 
 from phasefit.reserve.packing.batches import Need, Size, has_room
 from phasefit.snakemake import internals
-from phasefit.snakemake.batches.eligibility import CONSTRAINTS, SPARE_S, Share
-from phasefit.snakemake.batches.mailbox import EVENTS, ORDERS, Mailbox
+from phasefit.snakemake.batches.eligibility import CONSTRAINTS, SPARE_S, BatchedJob
+from phasefit.snakemake.batches.mailbox import COMMANDS, EVENTS, Mailbox
+from phasefit.snakemake.job_specs import escape
 from phasefit.snakemake.jobs import MB, Task
-from phasefit.snakemake.plugins import StandIn
-from phasefit.snakemake.tickets import shield
+from phasefit.snakemake.plugins import PseudoJob
 
+# For this long after its start, an allocation counts as pending when more are planned.
 _YOUNG_S = 20
 
 
 @dataclass
 class Assigned:
-    share: Share
+    """A job that has been handed to an allocation."""
+
+    batched: BatchedJob
     log: Path
     has_started: bool = False
 
     @property
     def task(self) -> Task:
-        return self.share.booking.task
+        return self.batched.request.task
 
 
-class Allocation(StandIn):
-    """To Snakemake's Slurm executor it looks like a job, which that submits, polls and cancels."""
+class Allocation(PseudoJob):
+    """Snakemake's Slurm executor submits, polls and cancels this as it would a job."""
 
     name = "phasefit_batch"
     wildcards = ()
@@ -46,7 +49,7 @@ class Allocation(StandIn):
         self.mem_mb = math.ceil(size.mem_bytes / MB) + worker_mb
         self.minutes = math.ceil((size.time_s + SPARE_S) / 60)
         shared = {name: constraints[name] for name in CONSTRAINTS if name in constraints}
-        # After a node's failure its jobs go elsewhere at once, so Slurm need not start it again.
+        # After a node's failure its jobs are resubmitted at once, so Slurm must not start it again.
         shared["slurm_extra"] = f"{shared.get('slurm_extra') or ''} --no-requeue".lstrip()
         amounts = {"mem_mb": self.mem_mb, "runtime": self.minutes, "threads": size.cores}
         self.resources = internals.resources_with(shared, amounts)
@@ -58,9 +61,9 @@ class Allocation(StandIn):
         self._lock = threading.Lock()
         # Both files exist before the node looks, since NFS remembers that a file did not.
         folder.mkdir(parents=True)
-        for name in (ORDERS, EVENTS):
+        for name in (COMMANDS, EVENTS):
             (folder / name).touch()
-        self._mail = Mailbox(folder / EVENTS, folder / ORDERS)
+        self._mail = Mailbox(folder / EVENTS, folder / COMMANDS)
 
     def __str__(self) -> str:
         return self.name
@@ -75,12 +78,13 @@ class Allocation(StandIn):
             sys.executable,
             "-m",
             "phasefit.snakemake.batches.worker",
-            shield(str(self.folder)),
+            escape(str(self.folder)),
         ]
         return shlex.join([*worker, *map(str, budget)])
 
     @property
     def is_open(self) -> bool:
+        """Whether its worker has started and takes jobs."""
         return self.ends_at is not None and not self.is_closing
 
     @property
@@ -89,7 +93,7 @@ class Allocation(StandIn):
 
     @property
     def size(self) -> Size:
-        """With the time that it has left."""
+        """Its size, with the time that it has left."""
         if self.ends_at is None:
             return self._size
         return replace(self._size, time_s=self.ends_at - time.monotonic())
@@ -99,30 +103,30 @@ class Allocation(StandIn):
         return self._mail.silent_s if self.ends_at else 0.0
 
     def has_room(self, need: Need) -> bool:
-        running = [job.share.need for job in self.jobs.values() if job.has_started]
-        waiting = [job.share.need for job in self.jobs.values() if not job.has_started]
+        running = [job.batched.need for job in self.jobs.values() if job.has_started]
+        waiting = [job.batched.need for job in self.jobs.values() if not job.has_started]
         return has_room(self._size, running, waiting, need)
 
-    def assign(self, share: Share, command: str, logs: Path) -> Assigned:
-        """`command` has the job's tickets, and then the arguments of its Snakemake."""
-        task, forecast = share.booking.task, share.need.forecast
+    def assign(self, batched: BatchedJob, command: str, logs: Path) -> Assigned:
+        """Hand a job to the worker. `command` has its encoded spec, then Snakemake's arguments."""
+        task, forecast = batched.request.task, batched.need.forecast
         encoded, _, arguments = command.partition(" ")
         self._count += 1
         log = logs / f"{self.info.external_jobid}_{self._count}.log"
-        self.jobs[self._count] = Assigned(share, log)
+        self.jobs[self._count] = Assigned(batched, log)
         curves = {"memory": forecast.memory, "cores": forecast.cores}
         self._send(
             "job",
             number=self._count,
             name=str(task),
-            tickets=encoded,
+            specs=encoded,
             arguments=arguments,
             log=str(log),
             priority=task.priority,
-            limit_s=share.need.limit_s,
+            limit_s=batched.need.limit_s,
             threads=forecast.threads,
-            duration_s=None if share.need.is_blind else forecast.duration_s,
-            unseen_bytes=share.booking.overhead_mb * MB,
+            duration_s=None if batched.need.lacks_history else forecast.duration_s,
+            unseen_bytes=batched.request.overhead_mb * MB,
             **{name: c and [c.starts_s.tolist(), c.levels.tolist()] for name, c in curves.items()},
         )
         return self.jobs[self._count]
@@ -133,21 +137,21 @@ class Allocation(StandIn):
         self.flush()
 
     def flush(self) -> None:
-        """Send what is due. A heartbeat is, once the worker is there to hear it."""
+        """Send the queued messages or a heartbeat, once the worker has started."""
         with self._lock:
             if self.ends_at is not None or self.is_closing:
                 self._mail.flush()
 
-    def news(self) -> list[tuple[Assigned, dict]]:
-        """The jobs that have left it since the last call, each with the worker's word of that."""
+    def departures(self) -> list[tuple[Assigned, dict]]:
+        """Read the worker's events. Returns the jobs that have left, each with its event."""
         left = []
         for event in self._mail.receive():
-            if event["word"] == "ready":
+            if event["type"] == "ready":
                 self.busy_at = time.monotonic()
                 self.ends_at = self.busy_at + event["left_s"] - SPARE_S / 2
-            elif event["word"] == "closed":
+            elif event["type"] == "closed":
                 self.is_closing = self.is_closed = True
-            elif event["word"] == "started":
+            elif event["type"] == "started":
                 self.jobs[event["number"]].has_started = self.has_run_a_job = True
             elif "number" in event:
                 left.append((self.jobs.pop(event["number"]), event))
@@ -155,6 +159,6 @@ class Allocation(StandIn):
             self.busy_at = time.monotonic()
         return left
 
-    def _send(self, word: str, **facts: object) -> None:
+    def _send(self, kind: str, **facts: object) -> None:
         with self._lock:
-            self._mail.send(word, **facts)
+            self._mail.send(kind, **facts)

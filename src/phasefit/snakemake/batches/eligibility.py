@@ -1,4 +1,4 @@
-"""Which jobs may share an allocation, with whom, and what each takes of it."""
+"""Which jobs may share an allocation, which of them the same one, and what each needs of it."""
 
 import math
 import re
@@ -8,10 +8,10 @@ from typing import Any
 
 from phasefit.reserve.packing.batches import Need, Size, is_small
 from phasefit.snakemake import slurm
-from phasefit.snakemake.booking import Booking
-from phasefit.snakemake.forecasting import Forecaster
+from phasefit.snakemake.forecasts import Forecaster
 from phasefit.snakemake.jobs import MB, Task, whole
 from phasefit.snakemake.options import matches
+from phasefit.snakemake.resource_requests import Request
 from phasefit.snakemake.session import Session
 
 # An allocation's bounds, unless the user gives others: a fraction of a usual node, for a time that
@@ -19,9 +19,11 @@ from phasefit.snakemake.session import Session
 _CORES, _MEM_MB, _MINUTES = 8, 32_000, 120
 # An allocation keeps this much of its time for starting and ending.
 SPARE_S = 30
-# The worker holds Snakemake's libraries once. Each job has its monitor, the pages that its forked
-# Snakemake writes to, and whatever a large Snakefile adds.
-_LIBRARIES_MB, _BESIDE_JOB_MB = 200, 50
+# The worker holds Snakemake's libraries once for all its jobs.
+_LIBRARIES_MB = 200
+# Each job adds this for its monitor and for the pages that its forked Snakemake writes to.
+_BESIDE_JOB_MB = 50
+# Added to a job's fitted time, for starting that Snakemake.
 _JOB_START_UP_S = 10
 
 # The resources from which the Slurm plugin makes an `sbatch` option that all jobs must agree on.
@@ -29,6 +31,7 @@ CONSTRAINTS = (
     *("slurm_account", "slurm_partition", "slurm_extra", "constraint", "qos"),
     *("cluster", "clusters", "slurm_cluster"),
 )
+# A job with any of these resources, or with more than one of any of the next, goes alone.
 _OWN_LAYOUT = ("gpu", "gpus", "nvidia_gpu", "gres", "mpi", "cpus_per_task", "cpus_per_gpu")
 _COUNTS = ("nodes", "tasks", "tasks_per_node")
 # Options that ask for something of which each job needs its own, or that say when one may start.
@@ -40,10 +43,10 @@ Kind = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Share:
-    """A job as a batch takes it: its booking without an allocation's overhead, and its need."""
+class BatchedJob:
+    """A job's request without the overhead of an allocation of its own, and its need."""
 
-    booking: Booking
+    request: Request
     need: Need
 
 
@@ -52,7 +55,9 @@ class Eligibility:
         self._session = session
         self._forecaster = Forecaster(enforced=True, journals=session.can_record)
         self.worker_mb = _LIBRARIES_MB
-        self.beside_job_mb = _BESIDE_JOB_MB + max(session.booker.snakemake_mb - _LIBRARIES_MB, 0)
+        self.beside_job_mb = _BESIDE_JOB_MB + max(
+            session.request_builder.snakemake_mb - _LIBRARIES_MB, 0
+        )
         options = session.options
         self._cores = options.batch_cores or _CORES
         self._mem_mb = options.batch_mem_mb or _MEM_MB
@@ -60,46 +65,47 @@ class Eligibility:
         self._bounds: dict[Kind, Size] = {}
 
     def bounds(self, task: Task) -> Size:
-        """The largest allocation for jobs of this task's kind, less what its worker takes."""
+        """Return the largest allocation for jobs of this task's kind, less its worker's part."""
         if (kind := kind_of(task)) not in self._bounds:
             own = {"threads": self._cores, "mem_mb": self._mem_mb, "runtime": self._minutes}
             cores, mem_mb, minutes = (
-                min(filter(None, (most, getattr(self._session.booker.limits, name), site)))
+                min(filter(None, (most, getattr(self._session.request_builder.limits, name), site)))
                 for name, most in own.items()
                 for site in [slurm.site_limit(task, name)]
             )
             self._bounds[kind] = Size(cores, (mem_mb - self.worker_mb) * MB, minutes * 60 - SPARE_S)
         return self._bounds[kind]
 
-    def share(self, booking: Booking) -> Share | None:
-        """None for a job that goes alone."""
-        task = booking.task
+    def as_batched(self, request: Request) -> BatchedJob | None:
+        """Return the job as a batch would run it, or None if it must go alone."""
+        task = request.task
         if len(task.members) > 1 or not task.jobs or not _is_plain(task):
             return None
         if not matches(task.members[0].rule, self._session.options.batch):
             return None
-        (sizing,) = booking.sizings
-        asked_mb = booking.amounts.mem_mb or 0
-        if booking.restored and asked_mb > (booking.unfitted.mem_mb or 0):
+        (sizing,) = request.sizings
+        asked_mb = request.amounts.mem_mb or 0
+        if request.restored and asked_mb > (request.unfitted.mem_mb or 0):
             return None  # It has been killed, and nobody knows yet how much it needs.
-        own_mb = min((booking.own(sizing).mem_mb or 0) + self.beside_job_mb, asked_mb)
-        booking = replace(booking.asking(mem_mb=own_mb), overhead_mb=self.beside_job_mb)
-        limit_s: float = (booking.amounts.runtime or 0) * 60
+        own_mb = min((request.own(sizing).mem_mb or 0) + self.beside_job_mb, asked_mb)
+        request = replace(request.asking(mem_mb=own_mb), overhead_mb=self.beside_job_mb)
+        limit_s: float = (request.amounts.runtime or 0) * 60
         fit = sizing.reservation
-        if fit and "runtime" in sizing.estimated - booking.restored:
+        if fit and "runtime" in sizing.estimated - request.restored:
             limit_s = min((fit.time_s.value or 0) + _JOB_START_UP_S, limit_s or math.inf)
-        need = Need(self._forecaster.tracker(booking, self.beside_job_mb * MB).forecast, limit_s)
+        need = Need(self._forecaster.tracker(request, self.beside_job_mb * MB).forecast, limit_s)
         chosen = Size(self._cores, self._mem_mb * MB, self._minutes * 60)
         fits = is_small(need, chosen) and self.bounds(task).holds(need)
-        return Share(booking, need) if fits else None
+        return BatchedJob(request, need) if fits else None
 
 
 def kind_of(task: Task) -> Kind:
+    """Return the Slurm settings that all jobs of an allocation must have in common."""
     return tuple(map(task.resources.get, CONSTRAINTS))
 
 
 def _is_plain(task: Task) -> bool:
-    """Whether it needs nothing of Slurm but some cores and memory on one node."""
+    """Return whether a task needs nothing of Slurm but some cores and memory on one node."""
     (job,) = task.jobs
     resources: Mapping[str, Any] = task.resources
     # What its `slurm_extra` asks for, or its code asks the system, would be the whole allocation's.

@@ -1,13 +1,13 @@
 """Two append-only files between the submit host and one allocation, each with a single writer.
 
-    orders   {"word": "job", "number": ..., ...}   a job to run
-             {"word": "close"}                     there will be no more
-    events   {"word": "ready", "left_s": ...}      the worker has started
-             {"word": "started" or "declined" or "requeued", "number": ...}
-             {"word": "ended", "number": ..., "code": ...}
-             {"word": "closed"}                    none of its processes is left
+    commands  {"type": "job", "number": ..., ...}   a job to run
+              {"type": "close"}                     there will be no more
+    events    {"type": "ready", "left_s": ...}      the worker has started
+              {"type": "started" or "declined" or "requeued", "number": ...}
+              {"type": "ended", "number": ..., "code": ...}
+              {"type": "closed"}                    none of its processes is left
 
-Either side also writes {"word": "alive"}, and gives the other up after a long silence.
+Both sides also write {"type": "alive"} as a heartbeat, and take a long silence for a crash.
 """
 
 import time
@@ -17,7 +17,7 @@ from pathlib import Path
 from phasefit.monitor import journal
 
 HEARTBEAT_S = 3
-ORDERS, EVENTS = "orders.jsonl", "events.jsonl"
+COMMANDS, EVENTS = "commands.jsonl", "events.jsonl"
 
 
 class Mailbox:
@@ -33,11 +33,12 @@ class Mailbox:
     def silent_s(self) -> float:
         return time.monotonic() - self._heard_at
 
-    def send(self, word: str, **facts: object) -> None:
+    def send(self, kind: str, **facts: object) -> None:
         """Queue a message for the next `flush`."""
-        self._unsent += b"%s\n" % journal.encode({"word": word, **facts})
+        self._unsent += b"%s\n" % journal.encode({"type": kind, **facts})
 
     def flush(self) -> None:
+        """Write the queued messages, or a heartbeat if one is due."""
         if not self._unsent and time.monotonic() - self._sent_at > HEARTBEAT_S:
             self.send("alive")
         # Closing the file is what makes NFS show it to other hosts.
@@ -48,7 +49,7 @@ class Mailbox:
                 self._sent_at = time.monotonic()
 
     def receive(self) -> list[dict]:
-        """The messages since the last call."""
+        """Return the messages that have arrived since the last call."""
         messages = []
         with suppress(OSError), self._incoming.open("rb") as file:
             file.seek(self._offset)

@@ -1,4 +1,7 @@
-"""Chooses which of Snakemake's local jobs start, by packing their phases on this machine."""
+"""Chooses which of Snakemake's local jobs start, by packing their phases on this machine.
+
+It connects a `Packer` to Snakemake, and watches the running jobs from a thread of its own.
+"""
 
 import threading
 import time
@@ -6,18 +9,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 
 from phasefit.reserve.packing import Budget, Forecast, Tracker
-from phasefit.snakemake.booking import Booking
-from phasefit.snakemake.forecasting import Forecaster
+from phasefit.snakemake.forecasts import Forecaster
 from phasefit.snakemake.jobs import MB, JobKey, Task, whole
 from phasefit.snakemake.machine import allocated_memory_bytes, free_memory_bytes, own_memory_bytes
+from phasefit.snakemake.packed_job import PackedJob
 from phasefit.snakemake.packer import Packer
-from phasefit.snakemake.running import Running
+from phasefit.snakemake.resource_requests import Request
 from phasefit.snakemake.session import Session
 
+# How often the thread checks whether a waiting job fits by now.
 _LOOK_FOR_ROOM_EVERY_S = 0.1
 
 
-class Dispatcher:
+class LocalScheduler:
     """Snakemake asks `select` which jobs to start, and `wake` makes it ask.
 
     Memory is enforced only where it has a stated budget: `mem_mb`, or a Slurm allocation.
@@ -33,9 +37,9 @@ class Dispatcher:
         if allocated := allocated_memory_bytes():
             stated.append(allocated - own_memory_bytes() * 1.2)
         budget = Budget(min(stated) if stated else free_memory_bytes(), cores)
-        self._packer = Packer(budget, bool(stated), session.say)
+        self._packer = Packer(budget, bool(stated), session.notify)
         self._forecaster = Forecaster(bool(stated), session.can_record)
-        self._bookings: dict[Hashable, Booking] = {}
+        self._requests: dict[Hashable, Request] = {}
         self._requeued: dict[tuple[JobKey, ...], Forecast] = {}
         self._spare: Counter[str] = Counter()
         self._has_woken = False
@@ -45,23 +49,23 @@ class Dispatcher:
         self._watcher.start()
 
     def select(self, ready: Collection[Task], spare: Mapping[str, int]) -> list:
-        """The ready jobs to start. `spare` is what is left of Snakemake's other resources."""
-        bookings = [self._session.book(task, exact=False) for task in ready]
-        changed = [b for b in bookings if self._bookings.get(b.task.handle) is not b]
-        changed.sort(key=lambda booking: booking.task.members)
-        prepared = [(booking, self._prepare(booking)) for booking in changed]
+        """Return the ready jobs to start. `spare` has what is left of the other resources."""
+        requests = [self._session.request_for(task, exact=False) for task in ready]
+        changed = [b for b in requests if self._requests.get(b.task.handle) is not b]
+        changed.sort(key=lambda request: request.task.members)
+        prepared = [(request, self._prepare(request)) for request in changed]
         with self._lock:
-            for booking, job in prepared:
-                self._enqueue(booking, job)
+            for request, job in prepared:
+                self._enqueue(request, job)
             for gone in self._packer.waiting.keys() - {task.handle for task in ready}:
-                del self._bookings[gone]
+                del self._requests[gone]
                 self._packer.remove(gone)
             self._spare, self._has_woken = Counter(spare), False
             selected = []
-            while (handle := self._packer.next_start(self._spared)) is not None:
-                # A job starts on all that its siblings have shown by now.
-                latest = self._session.book(task := self._bookings[handle].task)
-                if latest is not self._bookings[handle]:
+            while (handle := self._packer.next_start(self._other_resources_allow)) is not None:
+                # Size it once more, with all that its siblings have shown by now.
+                latest = self._session.request_for(task := self._requests[handle].task)
+                if latest is not self._requests[handle]:
                     self._enqueue(latest, self._prepare(latest))
                     if not self._packer.fits(handle):
                         continue
@@ -71,14 +75,15 @@ class Dispatcher:
             return selected
 
     def started(self, task: Task) -> None:
-        tickets = self._session.tickets_of(task)
+        """Begin to follow a task's journals, once its specs have been issued."""
+        specs = self._session.specs_of(task)
         with self._lock:
-            self._packer.running[task.handle].followers = [ticket.follower() for ticket in tickets]
+            self._packer.running[task.handle].followers = [spec.follower() for spec in specs]
 
     def ended(self, handle: Hashable, failed: bool) -> bool:
-        """Release a job's share. Returns whether it was requeued, and so did not really fail."""
+        """Release a job's resources. Returns whether it was requeued, and did not really fail."""
         with self._lock:
-            job, task = self._packer.ended(handle), self._bookings.pop(handle).task
+            job, task = self._packer.ended(handle), self._requests.pop(handle).task
         if failed and job.is_requeued:
             tracker = job.tracker
             self._requeued[task.members] = tracker.forecast.after_requeue(tracker.peak_bytes)
@@ -89,22 +94,24 @@ class Dispatcher:
         self._closed.set()
         self._watcher.join()
 
-    def _prepare(self, booking: Booking) -> Running:
-        task = booking.task
+    def _prepare(self, request: Request) -> PackedJob:
+        task = request.task
         unseen = (
-            sum(job.rule.shadowed for job in task.jobs) * self._session.booker.snakemake_mb * MB
+            sum(job.rule.shadowed for job in task.jobs)
+            * self._session.request_builder.snakemake_mb
+            * MB
         )
         if task.members in self._requeued:
-            return Running(str(task), Tracker(self._requeued[task.members]), unseen)
-        return Running(str(task), self._forecaster.tracker(booking, unseen), unseen)
+            return PackedJob(str(task), Tracker(self._requeued[task.members]), unseen)
+        return PackedJob(str(task), self._forecaster.tracker(request, unseen), unseen)
 
-    def _enqueue(self, booking: Booking, job: Running) -> None:
-        task = booking.task
-        self._bookings[task.handle] = booking
+    def _enqueue(self, request: Request, job: PackedJob) -> None:
+        task = request.task
+        self._requests[task.handle] = request
         self._packer.add(task.handle, job, task.priority, task.temporary_input_bytes)
 
-    def _spared(self, handle: Hashable) -> bool:
-        task = self._bookings[handle].task
+    def _other_resources_allow(self, handle: Hashable) -> bool:
+        task = self._requests[handle].task
         return all(_need(task, name) <= left for name, left in self._spare.items())
 
     def _watch(self) -> None:
@@ -121,12 +128,15 @@ class Dispatcher:
                 self._packer.resume_all()
 
     def _wake_if_there_is_room(self) -> None:
-        """Only once: a Snakemake that is winding down after an error will not ask again."""
-        if not self._has_woken and self._packer.next_start(self._spared) is not None:
+        """Wake Snakemake if a job fits, but only once until it calls `select` again.
+
+        A Snakemake that is winding down after an error never will.
+        """
+        if not self._has_woken and self._packer.next_start(self._other_resources_allow) is not None:
             self._has_woken = True
             self._wake()
 
 
 def _need(task: Task, resource: str) -> int:
-    """As Snakemake counts it."""
+    """Return how much of a resource Snakemake counts for a task."""
     return 1 if resource == "_job_count" else whole(task.resources.get(resource)) or 0

@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 
 from phasefit import history
-from phasefit.history.adding import Row
+from phasefit.history.external import Row
 from phasefit.history.schemas import OWN_ORIGIN
 
 _CLOCKS_DIFFER_S = 86400  # A saved listing may be of another time zone.
+# How far a benchmark file's time stamp may lie from the recorded run.
 _BENCHMARK_LAG_S = 5
 
 
 def unrecorded(rows: list[Row], directory: Path) -> list[Row]:
-    """Those of the rows that are no run of the monitor's, by Slurm id or else by job and time."""
+    """Return the rows that match no run of the monitor's, by Slurm id or else by job and time."""
     runs = history.runs(directory)
     runs = runs[runs.origin == OWN_ORIGIN]
     spans: dict[object, list[tuple[float, float]]] = {}

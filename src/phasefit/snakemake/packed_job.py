@@ -1,4 +1,4 @@
-"""A packed job while it runs: what it uses, what it will use, and the means to hold it."""
+"""One job under the packer: it reads the job's usage, and can hold, resume or requeue it."""
 
 import os
 from bisect import bisect_left
@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from phasefit.monitor import Follower
 from phasefit.reserve.packing import Tracker, Usage
-from phasefit.snakemake.machine import Gauge, Tree
+from phasefit.snakemake.machine import GrowthMeter, JobProcesses
 
 # How far ahead growth is projected. Stopping a job takes less, but growth may speed up.
 _REACTION_S = 0.2
 
 
-class Running:
+class PackedJob:
     """`unseen_bytes` are held for the job by a process that is not measured."""
 
     def __init__(self, name: str, tracker: Tracker, unseen_bytes: float) -> None:
@@ -22,8 +22,8 @@ class Running:
         self.followers: list[Follower] = []
         self.is_requeued = False
         self._unseen_bytes = unseen_bytes
-        self._held: list[Tree] = []
-        self._gauges: dict[int, Gauge] = {}
+        self._held: list[JobProcesses] = []
+        self._meters: dict[int, GrowthMeter] = {}
         self._samples = self._level = self._top = self._sampled_level = 0
         self._recent: deque[tuple[float, float]] = deque()  # Age and memory.
 
@@ -36,7 +36,10 @@ class Running:
         return not self.is_requeued and bool(self._trees())
 
     def update(self, elapsed_s: float, closely: bool) -> None:
-        """Catch up with the journals, `elapsed_s` after the last call; `closely`, beyond them."""
+        """Read the journals and update the tracker, `elapsed_s` after the last call.
+
+        With `closely`, the processes are read too, for growth since the monitor's last sample.
+        """
         started = any(follower.start_s is not None for follower in self.followers)
         for follower in self.followers:
             follower.poll()
@@ -53,7 +56,7 @@ class Running:
                 age_s=age_s,
                 held_s=old.held_s,
                 mem_bytes=used,
-                heading_bytes=used + self._growth(age_s, used),
+                projected_bytes=used + self._growth(age_s, used),
                 cores=sum(_cores(follower) for follower in live),
             )
         self.tracker.update(usage, self._so_far)
@@ -74,9 +77,9 @@ class Running:
         self.resume()
 
     def _unsampled(self, live: list[Follower]) -> int:
-        """What the job has gained since its latest sample."""
-        self._gauges = {f.pid: self._gauges.get(f.pid) or Gauge(f.pid) for f in live if f.pid}
-        self._level += sum(gauge.gained_bytes() for gauge in self._gauges.values())
+        """Return the bytes that the job has gained since its latest sample."""
+        self._meters = {f.pid: self._meters.get(f.pid) or GrowthMeter(f.pid) for f in live if f.pid}
+        self._level += sum(meter.gained_bytes() for meter in self._meters.values())
         self._top = max(self._top, self._level)
         if (samples := sum(len(follower.mem_bytes) for follower in live)) != self._samples:
             # A sample is the peak of its stretch.
@@ -84,15 +87,15 @@ class Running:
         return max(self._level - self._sampled_level, 0)
 
     def _growth(self, age_s: float, used: float) -> float:
-        """What the job has gained within the last reaction time."""
+        """Return the bytes that the job has gained within the last `_REACTION_S`."""
         self._recent.append((age_s, used))
         while len(self._recent) > 2 and self._recent[1][0] <= age_s - _REACTION_S:
             self._recent.popleft()
         return max(used - self._recent[0][1], 0)
 
-    def _trees(self) -> list[Tree]:
+    def _trees(self) -> list[JobProcesses]:
         return [
-            Tree(follower.pid, with_root=follower.scope == "process")
+            JobProcesses(follower.pid, with_root=follower.scope == "process")
             for follower in self.followers
             if follower.pid not in (None, os.getpid())
         ]
@@ -104,7 +107,7 @@ class Running:
 
 
 def _cores(follower: Follower) -> float:
-    """Over the last few tenths of a second, since the kernel counts CPU time in ticks."""
+    """Return the cores busy in the last few tenths of a second. CPU time comes in coarse ticks."""
     edges_s = follower.edges_s
     first = max(bisect_left(edges_s, edges_s[-1] - _REACTION_S) - 1, 0)
     return sum(follower.cpu_s[first:]) / (edges_s[-1] - edges_s[first])

@@ -1,7 +1,7 @@
-"""What the main process decided for one attempt of a job.
+"""A job spec holds all that the main process decided for one attempt of a job.
 
-A ticket travels on the command line of the Snakemake process that runs the job. So a node never
-reads the history, and cannot come to other numbers than the ones it was submitted with.
+It travels on the command line of the Snakemake process that runs the job. So a node never reads the
+history, and cannot arrive at other numbers than those that the job was submitted with.
 """
 
 import base64
@@ -17,11 +17,13 @@ from pathlib import Path
 from phasefit import monitor
 from phasefit.snakemake.jobs import MB, Amounts, JobKey
 
-_SHIELDED = "phasefit-base64:"
+_ESCAPED = "phasefit-base64:"
 
 
 @dataclass(frozen=True)
-class Ticket:
+class JobSpec:
+    """One attempt's identity, its amounts, and what the history is to record about it."""
+
     key: JobKey
     declared: Amounts
     # What the scheduler was asked for, and how much of that is for Snakemake itself.
@@ -41,7 +43,7 @@ class Ticket:
     record_only: bool
 
     def job(self, gpus: int | None = None) -> monitor.Job:
-        """The attempt as the history describes it."""
+        """Return the attempt as the monitor describes it."""
         return monitor.Job(
             rule=self.key.rule,
             wildcards=dict(self.key.wildcards),
@@ -64,20 +66,28 @@ class Ticket:
         )
 
     def recording(self, input_bytes: int | None, gpus: int | None) -> monitor.Recording:
-        """For the node. A group's inner jobs have inputs only now."""
+        """Return the recording that the node runs the job in.
+
+        `input_bytes` is measured on the node, since the inputs of a group's inner jobs exist only
+        now.
+        """
         known = self.input_bytes if input_bytes is None else input_bytes
-        ticket = replace(self, input_bytes=known)
+        spec = replace(self, input_bytes=known)
         with suppress(OSError, ValueError, TypeError):
-            ticket = replace(ticket, reserved=Amounts(*json.loads(self._amendment.read_text())))
+            spec = replace(spec, reserved=Amounts(*json.loads(self._amendment.read_text())))
         # Slurm runs the same command line again when it requeues a job.
         run_id = None if os.path.exists(self.follower().path) else self.run_id  # noqa: PTH110
-        return monitor.Recording(ticket.job(gpus), self.history, run_id)
+        return monitor.Recording(spec.job(gpus), self.history, run_id)
 
     def follower(self) -> monitor.Follower:
+        """Return a reader of the attempt's journal."""
         return monitor.Follower(self.history, self.run_id)
 
-    def amended(self, reserved: Amounts) -> "Ticket":
-        """Leave word for the node's record, since a queued job's command line cannot change."""
+    def amended(self, reserved: Amounts) -> "JobSpec":
+        """Return the spec with other amounts reserved, and write them to a file for the node.
+
+        A queued job's command line cannot be changed, and its record must have the new amounts.
+        """
         with suppress(OSError):
             self._amendment.parent.mkdir(parents=True, exist_ok=True)
             self._amendment.write_text(json.dumps(reserved))
@@ -92,32 +102,35 @@ class Ticket:
         return self.follower().path.with_suffix(".amended")
 
 
-Tickets = dict[JobKey, Ticket]
+JobSpecs = dict[JobKey, JobSpec]
 
 
-def encode(tickets: Iterable[Ticket]) -> str:
-    """One word of plain characters, which any number of shells will pass on unchanged."""
-    text = json.dumps([astuple(ticket) for ticket in tickets])
+def encode(specs: Iterable[JobSpec]) -> str:
+    """Return the specs as one word of base64, which any number of shells pass on unchanged."""
+    text = json.dumps([astuple(spec) for spec in specs])
     return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
-def shield(argument: str) -> str:
-    """Make a path or a list of wildcards as plain. Snakemake's quoting survives only one shell."""
+def escape(argument: str) -> str:
+    """Return an argument in a form that any number of shells pass on unchanged.
+
+    Snakemake's own quoting survives only one shell.
+    """
     if re.fullmatch(r"[\w./=:+-]+", argument, re.ASCII):
         return argument
-    return _SHIELDED + base64.b64encode(os.fsencode(argument)).decode()
+    return _ESCAPED + base64.b64encode(os.fsencode(argument)).decode()
 
 
-def unshield(argument: str) -> str:
-    if not argument.startswith(_SHIELDED):
+def unescape(argument: str) -> str:
+    if not argument.startswith(_ESCAPED):
         return argument
-    return os.fsdecode(base64.b64decode(argument.removeprefix(_SHIELDED)))
+    return os.fsdecode(base64.b64decode(argument.removeprefix(_ESCAPED)))
 
 
-def decode(word: str) -> Tickets:
-    tickets = {}
+def decode(word: str) -> JobSpecs:
+    specs = {}
     for (rule, wildcards), *fields in json.loads(zlib.decompress(base64.b64decode(word))):
         key = JobKey.of(rule, dict(wildcards))
         declared, reserved = (Amounts(*amounts) for amounts in fields[:2])
-        tickets[key] = Ticket(key, declared, reserved, *fields[2:])
-    return tickets
+        specs[key] = JobSpec(key, declared, reserved, *fields[2:])
+    return specs

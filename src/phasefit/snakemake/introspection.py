@@ -1,4 +1,8 @@
-"""Turns Snakemake's rules and jobs into plain data."""
+"""Reads Snakemake's rule and job objects into the plain data of `jobs`.
+
+That includes all that a job's needs may depend on: its input sizes, wildcards and settings, and a
+hash of its code and software.
+"""
 
 import inspect
 import os
@@ -16,10 +20,11 @@ from phasefit.snakemake.jobs import Amounts, Job, JobKey, Place, Rule, Task
 from phasefit.snakemake.options import Options
 from phasefit.snakemake.plugins import key_of, members_of
 
-# With more inputs than this, a place in their list means nothing.
+# Unnamed inputs are features by their position, but only in a list no longer than this.
 _MOST_UNNAMED = 4
 _WORD = re.compile(r"[\w-]+")
 _FIELD = re.compile(r"\{([A-Za-z_]\w*)")
+# The names that Snakemake gives a rule's code, which are no variables of the Snakefile.
 _PROVIDED = {"input", "output", "params", "wildcards", "threads", "resources", "log", "rule"}
 
 Sizes = Mapping[str, int | None]
@@ -35,7 +40,9 @@ class _Known:
     settings: Mapping[str, Any]
 
 
-class Describer:
+class WorkflowInspector:
+    """Describes the jobs of one loaded workflow."""
+
     def __init__(self, workflow: Any, options: Options) -> None:
         self._workflow = workflow
         self._known: dict[str, _Known] = {}
@@ -43,17 +50,20 @@ class Describer:
             if rule.norun or rule.is_handover or rule.is_template_engine:
                 continue
             definition, folder = definition_of(rule), _folder(rule)
-            if judged := rules.judge(definition, options):
+            if analysed := rules.analyse(definition, options):
                 settings = _settings(rule, definition.code)
-                self._known[rule.name] = _Known(judged, definition.code, folder, settings)
+                self._known[rule.name] = _Known(analysed, definition.code, folder, settings)
 
     @property
     def rules(self) -> list[Rule]:
-        """Those that are not left out."""
+        """The rules that are recorded and fitted."""
         return [known.rule for known in self._known.values()]
 
     def task(self, job: Any, place: Place, sizes: Sizes, left_out: bool = False) -> Task:
-        """`sizes` has those of inputs that are still in remote storage."""
+        """Describe a Snakemake job or group. With `left_out`, none of its jobs will be fitted.
+
+        `sizes` has the sizes of inputs that are still in remote storage.
+        """
         members = members_of(job)
         resources = dict(job.resources.items())
         fitted = [] if left_out else [m for m in members if m.rule.name in self._known]
@@ -76,14 +86,17 @@ class Describer:
         )
 
     def preview(self, job: Any) -> Task | None:
-        """A job that is not ready, with its input taken to be the largest that its rule has had."""
+        """Describe a job that is not ready yet, or return None if that cannot be done.
+
+        Its input is taken to be the largest that its rule has had.
+        """
         try:
             task = self.task(job, "slurm", {})
         except Exception:  # Its resources may be functions of files that are still to come.
             return None
         finally:
-            job.attempt = job.attempt  # Forgets them again.
-        # Its key is of no real job, so that nothing is booked for that.
+            job.attempt = job.attempt  # The setter clears the resources that were evaluated.
+        # It gets a key of its own, so that its request is not cached as the real job's.
         key = JobKey(job.rule.name, (("", "later"),))
         jobs = tuple(replace(own, key=key, is_preview=True) for own in task.jobs)
         return replace(task, members=(key,), jobs=jobs)
@@ -91,7 +104,7 @@ class Describer:
     def job(
         self, job: Any, place: Place, sizes: Sizes, group: list, request: Mapping[str, Any]
     ) -> Job:
-        """`group` has the jobs that start with it, and `request` their joint resources."""
+        """Describe one job. `group` are the jobs that start with it, `request` their resources."""
         known, wildcards = self._known[job.rule.name], job.wildcards_dict
         resources = dict(job.resources.items())
         found, input_bytes = self._inputs(job, sizes, group)
@@ -125,7 +138,10 @@ class Describer:
         )
 
     def _inputs(self, job: Any, sizes: Sizes, group: list) -> tuple[Features, int | None]:
-        """The features of a job's inputs, and their summed size if they are all there."""
+        """Return the features of a job's inputs, and their summed size if all of them exist.
+
+        An input that another job has yet to write is represented by that job's own inputs.
+        """
         feeders = self._feeders(job, group)
         to_come = {str(path) for feeder in feeders for path in feeder.output}
         measured = {str(p): _size(p, sizes) for p in job.input if str(p) not in to_come}
@@ -150,7 +166,7 @@ class Describer:
         return found | {UPSTREAM: total}, None
 
     def _feeders(self, job: Any, group: list) -> list:
-        """The jobs that write its inputs only once it has been submitted: by a pipe, or in turn."""
+        """Return the jobs that write its inputs after its submission: in a pipe or its group."""
         parents = self._workflow.dag.job_dependencies(job)
         return [p for p in parents if (len(group) > 1 and p in group) or _streams_to(p, job)]
 
@@ -179,7 +195,10 @@ def _named_inputs(job: Any) -> dict[str, list[str]]:
 
 
 def _params(job: Any, prefix: str) -> dict[str, Any]:
-    """None where they cannot be evaluated yet. Snakemake reports that itself, if it lasts."""
+    """Return a job's parameters by name, or nothing if they cannot be evaluated yet.
+
+    If the error persists, Snakemake reports it itself.
+    """
     with suppress(Exception):
         named = dict(job.params.items())
         unnamed = (value for value in job.params if not any(value is v for v in named.values()))
@@ -188,7 +207,7 @@ def _params(job: Any, prefix: str) -> dict[str, Any]:
 
 
 def _software(job: Any, known: _Known) -> tuple[list[sources.Source], list[str]]:
-    """The scripts that a job calls, and what tells its environment from another."""
+    """Return the scripts that a job calls, and texts that identify its software environment."""
     code, software = known.code, []
     with suppress(Exception):
         if job.is_shell:
@@ -215,6 +234,7 @@ def _software(job: Any, known: _Known) -> tuple[list[sources.Source], list[str]]
 
 
 def _file_or_name(where: Any) -> str:
+    """Return a file's digest, or its name if it is not a local file."""
     name = where.get_path_or_uri(secret_free=True) if hasattr(where, "get_path_or_uri") else where
     source = sources.read(str(name))
     return source.digest if source else str(name)
@@ -225,6 +245,7 @@ def _folder(rule: Any) -> str:
 
 
 def definition_of(rule: Any) -> rules.Definition:
+    """Return what a Snakemake rule says as written."""
     settings = rule.workflow.resource_settings
     overwritten = settings.overwrite_resources.get(rule.name, {})
     set_by_user = {"mem_mb" if name.startswith("mem") else name for name in overwritten.keys()}  # noqa: SIM118
@@ -250,6 +271,7 @@ def definition_of(rule: Any) -> rules.Definition:
 
 
 def _parameter_arguments(rule: Any) -> Iterator[str]:
+    """Yield the names of the arguments that the rule's `params` functions take."""
     for function in filter(callable, rule.params):
         with suppress(TypeError, ValueError):  # A built-in may have no signature.
             for name, parameter in inspect.signature(function).parameters.items():
@@ -257,7 +279,7 @@ def _parameter_arguments(rule: Any) -> Iterator[str]:
 
 
 def _settings(rule: Any, code: str) -> dict[str, Any]:
-    """The config values and the Snakefile's variables that a rule's code names."""
+    """Return the config values and the Snakefile's variables that a rule's code names."""
     variables = rule.run_func.__globals__
     words = set(_WORD.findall(code))
     config = variables.get("config") or {}

@@ -16,6 +16,8 @@ from phasefit.snakemake import snakefile
 
 @dataclass
 class Limits:
+    """What an export must leave out or keep, and what the user should be told."""
+
     obstacles: dict[str, str] = field(default_factory=dict)  # Why a rule must be left out.
     constant: set[str] = field(default_factory=set)  # Rules for which `input.size_mb` will not do.
     inherited: dict[str, dict[str, object]] = field(default_factory=dict)  # `set-resources`.
@@ -23,7 +25,10 @@ class Limits:
 
 
 def limits(runs: pd.DataFrame, arguments: Sequence[str]) -> Limits:
-    """For the rules in `runs`. `arguments` are Snakemake's own, for loading the workflow."""
+    """Return the limits for the rules in `runs`. `arguments` are Snakemake's, for loading them.
+
+    Without a Snakefile, the history's record of what each rule reads has to do.
+    """
     latest = runs.groupby("rule").tail(1).set_index("rule")
     if arguments or any(Path(place).is_file() for place in snakefile.USUAL_PLACES):
         return snakefile.visit(arguments, lambda rules: _of_workflow(rules, latest))

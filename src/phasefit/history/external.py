@@ -1,4 +1,4 @@
-"""Stores runs that something other than the monitor measured."""
+"""Checks and stores runs that something other than the monitor measured."""
 
 import hashlib
 import json
@@ -27,6 +27,7 @@ _DEFAULTS: dict[str, Any] = {
     **{"status": "ok", "attempt": 1, "wildcards": "{}", "scope": "command"},
     "peak_may_be_low": False,
 }
+# Larger numbers are refused, so that every value fits its column.
 _LARGEST = 2**62
 _MOST_SECONDS = 1e9
 
@@ -34,7 +35,7 @@ Row = dict[str, Any]
 
 
 def identifier(*parts: object) -> str:
-    """A run id that is the same whenever the parts are."""
+    """Return a run id that is a hash of the parts, so that a second import finds its runs."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
 
 
@@ -68,7 +69,7 @@ def add(directory: Path, runs: pd.DataFrame | Iterable[Mapping[str, Any]], origi
 
 
 def _checked(given: Mapping[str, Any]) -> Row:
-    """The run's stated values, in the types of their columns."""
+    """Return a run's stated values in the types of their columns, or raise for a faulty one."""
     if not isinstance(given, Mapping):
         raise TypeError(f"it is a {type(given).__name__}, not a mapping from columns to values")
     if unknown := [name for name in given if name not in RUNS.columns]:
@@ -138,7 +139,7 @@ _CONVERTERS |= {"wildcards": _mapping, "features": _mapping, "started_at": _mome
 
 
 def _derived(row: Row) -> Row:
-    """With no samples to go by, a run is taken to have held its peak throughout."""
+    """Return the columns that come from samples, for a run that held its peak throughout."""
     cores = row.get("cpu_s", 0) / row["wall_s"] if row["wall_s"] else 0.0
     return {
         "lower_bound": row["status"] != "ok",

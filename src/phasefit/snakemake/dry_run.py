@@ -8,7 +8,10 @@ from phasefit.snakemake.sizing import Sizing, lacks_input
 
 
 def table(sizings: Iterable[Sizing], limits: Amounts) -> str:
-    """A range stands for the jobs of a rule; the reason is that of the largest."""
+    """Return a line for each rule and amount, with the range over its jobs.
+
+    The reason shown is that of the largest job.
+    """
     by_rule = defaultdict(list)
     for sizing in sizings:
         by_rule[sizing.job.key.rule].append(sizing)
@@ -24,7 +27,7 @@ def table(sizings: Iterable[Sizing], limits: Amounts) -> str:
 
 
 def _fitted(sizings: list[Sizing], name: str, limit: int | None) -> tuple[str, str]:
-    """The figure and its reason. A job whose input is still to be made has no figure."""
+    """Return the fitted range and its reason, without the jobs whose input is still to be made."""
     known = [s for s in sizings if name in s.job.fixed or not lacks_input(s.job)]
     if not known:
         return "?", "its input does not exist yet"

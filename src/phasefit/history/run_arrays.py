@@ -1,4 +1,4 @@
-"""Each rule's latest runs as plain arrays: all that fitting needs."""
+"""Each rule's latest runs as NumPy arrays by column name, the form that the models read."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from phasefit.phases.steps import OUTLINE_STEPS
 
-Evidence = dict[str, NDArray]
+RunArrays = dict[str, NDArray]
 
 _TEXTS = ("rule", "status", "code_hash", "scope", "origin", "features")
 _NUMBERS = (
@@ -21,8 +21,11 @@ _NUMBERS = (
 _OUTLINES = ("outline_mem_bytes", "outline_cpu_cores")
 
 
-def gather(directory: Path, per_rule: int) -> Evidence:
-    """The runs that finished or ran out of something, oldest first. A missing number is 0."""
+def latest_runs(directory: Path, per_rule: int) -> RunArrays:
+    """Return up to `per_rule` runs of each rule that finished or ran out of something.
+
+    They come oldest first. A missing number is 0, and a missing text is empty.
+    """
     if not directory.exists():
         return of_rows([])
     from phasefit.history import store  # Loads pyarrow, which `MemoryModel` alone can do without.
@@ -41,8 +44,8 @@ def gather(directory: Path, per_rule: int) -> Evidence:
     }
 
 
-def of_rows(rows: Sequence[Mapping[str, Any]]) -> Evidence:
-    """The same arrays for runs that are in no file yet. A row may lack columns."""
+def of_rows(rows: Sequence[Mapping[str, Any]]) -> RunArrays:
+    """Return the same arrays for runs that are given as rows, which may lack columns."""
     return {
         **{name: np.array([row.get(name) or "" for row in rows], object) for name in _TEXTS},
         **{name: np.array([row.get(name) or 0 for row in rows], float) for name in _NUMBERS},

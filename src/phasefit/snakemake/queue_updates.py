@@ -1,7 +1,11 @@
-"""Sizes Slurm jobs as late as their site allows, so that a first run learns from its own jobs.
+"""Resizes jobs while they wait in Slurm's queue, so that a first run learns from its own jobs.
 
 Jobs are submitted at once, and so keep their place in the queue. As their siblings end, those that
-still wait are amended with `scontrol update`. Where that is forbidden, a few scouts go first.
+still wait are *amended* with `scontrol update`. Of 100 jobs that declare 32 GB, the first few run
+with that, and the rest are lowered to what those needed.
+
+Some sites forbid updates. There, a few *trial jobs* of each rule are submitted first, and the
+others are held back on the submit host until those have shown what they need.
 """
 
 import math
@@ -12,23 +16,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from phasefit.snakemake import slurm
-from phasefit.snakemake.booking import Booking
 from phasefit.snakemake.jobs import Task, cpus_of
+from phasefit.snakemake.resource_requests import Request
 from phasefit.snakemake.session import Session
 
+# The least time between two passes over the queued jobs.
 _TICK_S = 0.5
-# Sizing the queued jobs anew may take this share of a core.
-_DUTY = 0.2
-# Each update is a call to the controller, so a request is lowered only by this much or more.
+# Those passes may take this share of a core.
+_CPU_SHARE = 0.2
+# Each update is a call to Slurm's controller, so a request is changed only by these factors or
+# more.
 _WORTH_LOWERING, _WORTH_RAISING = 0.75, 1.02
 _MOST_UPDATES_A_TICK = 50
-# Only an administrator may raise a time limit again, so it is lowered on more evidence.
+# Only an administrator may raise a time limit again, so it is lowered only after this many runs.
 _RUNS_FOR_TIME = 3
 
-_SCOUTS = 3
-# A job is worth holding back while its rule has fewer runs than this, and it would save little.
-_ENOUGH_RUNS, _LITTLE_SAVED = 8, 0.75
-# On a busy cluster, holding jobs back costs them their place in the queue.
+# How many jobs of a new rule go first.
+_TRIAL_JOBS = 3
+# A job is held back while its rule has fewer runs than this...
+_ENOUGH_RUNS = 8
+# ...and its request is still above this share of its declaration.
+_LITTLE_SAVED = 0.75
+# No job is held back for longer, since on a busy cluster that costs it its place in the queue.
 _PATIENCE_S = 600
 
 
@@ -38,11 +47,11 @@ class _Queued:
     job_id: str | None = None
     settled: bool = False  # It can no longer be amended.
     may_get_longer: bool = True
-    judged: Booking | None = None
+    last_compared: Request | None = None
 
 
-class Amender:
-    """`wake` makes Snakemake ask again which jobs to submit."""
+class QueueUpdater:
+    """Amends queued jobs from a thread of its own. `wake` makes Snakemake select jobs again."""
 
     def __init__(self, session: Session, wake: Callable[[], None]) -> None:
         self._session, self._wake = session, wake
@@ -56,18 +65,18 @@ class Amender:
         self._watcher.start()
 
     @property
-    def needs_scouts(self) -> bool:
+    def needs_trial_jobs(self) -> bool:
         return not self._may_amend
 
     def admit(self, ready: Sequence[Task]) -> list[Task]:
-        """The tasks to submit now. The others wait for what their siblings will show."""
-        admitted, blind = [], defaultdict(list)
+        """Return the tasks to submit now. The others wait for the results of trial jobs."""
+        admitted, awaiting = [], defaultdict(list)
         for task in ready:
-            if _is_blind(self._session.book(task, exact=False)):
-                blind[task.members[0].rule].append(task)
+            if _awaits_evidence(self._session.request_for(task, exact=False)):
+                awaiting[task.members[0].rule].append(task)
             else:
                 admitted.append(task)
-        for rule, tasks in blind.items():
+        for rule, tasks in awaiting.items():
             admitted += _spread(tasks, self._room(rule))
         self._is_holding = len(admitted) < len(ready)
         return admitted
@@ -87,14 +96,17 @@ class Amender:
         self._watcher.join()
 
     def _room(self, rule: str) -> float:
-        """A few scouts at first. While the cluster starts them all, as many again."""
+        """Return how many more trial jobs of a rule may be submitted.
+
+        A few go first. Whenever Slurm has started all of them, as many again follow.
+        """
         now = time.monotonic()
         if now - self._held_since.setdefault(rule, now) > _PATIENCE_S:
             return math.inf
         own = [q.task for q in list(self._queued.values()) if q.task.members[0].rule == rule]
         if all(map(self._session.has_started, own)):
-            return max(len(own), _SCOUTS - len(own))
-        return max(_SCOUTS - len(own), 0)
+            return max(len(own), _TRIAL_JOBS - len(own))
+        return max(_TRIAL_JOBS - len(own), 0)
 
     def _watch(self) -> None:
         pause_s = _TICK_S
@@ -105,20 +117,23 @@ class Amender:
                 queue = [queued for queued in list(self._queued.values()) if queued.job_id]
                 if self._is_holding:
                     if self._may_amend is None:
-                        self._probe(queue)
+                        self._test_permission(queue)
                     self._is_holding = False  # Until Snakemake has asked again.
                     self._wake()
                 self._amend_all(queue)
-                pause_s = max(_TICK_S, (time.thread_time() - began) / _DUTY)
+                pause_s = max(_TICK_S, (time.thread_time() - began) / _CPU_SHARE)
         finally:
             self._may_amend = True  # Whatever ended the watch, no job stays held back.
             self._wake()
 
-    def _probe(self, queue: Sequence[_Queued]) -> None:
-        """Ask for what a job already has. A site's filter answers before the job's state counts."""
+    def _test_permission(self, queue: Sequence[_Queued]) -> None:
+        """Find out whether the site allows updates, by asking for what a job already has.
+
+        A site's filter refuses before Slurm looks at the job's state, so any job will do.
+        """
         for queued in queue:
-            if (booking := self._session.issued(queued.task)) and booking.amounts.mem_mb:
-                self._update(queued, _memory_setting(queued.task, booking.amounts.mem_mb))
+            if (request := self._session.issued(queued.task)) and request.amounts.mem_mb:
+                self._update(queued, _memory_setting(queued.task, request.amounts.mem_mb))
                 self._may_amend = self._may_amend is not False
                 return
 
@@ -129,13 +144,16 @@ class Amender:
                 return
             queued.settled = queued.settled or self._session.has_started(queued.task)
             if not queued.settled and (issued := self._session.issued(queued.task)):
-                wanted = self._session.book(queued.task)
-                if wanted is not queued.judged:
-                    queued.judged = wanted
+                wanted = self._session.request_for(queued.task)
+                if wanted is not queued.last_compared:
+                    queued.last_compared = wanted
                     updates += self._amend(queued, issued, wanted)
 
-    def _amend(self, queued: _Queued, issued: Booking, wanted: Booking) -> int:
-        """Returns how many updates it took. One of both amounts could succeed by half."""
+    def _amend(self, queued: _Queued, issued: Request, wanted: Request) -> int:
+        """Change a job's request from `issued` to `wanted`, and return the number of updates.
+
+        Memory and time are updated separately, since a joint update could half succeed.
+        """
         task, had, now, updates = queued.task, issued.amounts, wanted.amounts, 0
         if now.mem_mb and _differs(had.mem_mb, now.mem_mb):
             updates += 1
@@ -162,12 +180,14 @@ class Amender:
             self._may_amend = self._has_amended = True
         elif answer == "refused" and not self._has_amended:
             self._may_amend = False
-            self._session.say("Slurm refuses to amend queued jobs, so a few of each rule go first")
+            self._session.notify(
+                "Slurm refuses to amend queued jobs, so a few of each rule go first"
+            )
         return answer == "done"
 
 
 def _can_be_amended(task: Task) -> bool:
-    """What a job is told travels on its command line, and cannot follow."""
+    """Return False for a task that is told its fitted amounts: its command line cannot change."""
     return bool(task.jobs) and not any(job.rule.told - {"threads"} for job in task.jobs)
 
 
@@ -181,19 +201,19 @@ def _memory_setting(task: Task, mem_mb: int) -> str:
     return f"MinMemoryNode={mem_mb}"
 
 
-def _is_blind(booking: Booking) -> bool:
-    """Whether a few more finished siblings are likely to make its memory much smaller."""
-    if len(booking.task.members) > 1 or not booking.sizings or "mem_mb" in booking.restored:
+def _awaits_evidence(request: Request) -> bool:
+    """Return whether a few more finished siblings may well make its memory much smaller."""
+    if len(request.task.members) > 1 or not request.sizings or "mem_mb" in request.restored:
         return False
-    (sizing,) = booking.sizings
+    (sizing,) = request.sizings
     if not sizing.reservation or "mem_mb" in {*sizing.job.fixed, *sizing.job.kept}:
         return False
-    saves_little = (booking.amounts.mem_mb or 0) > _LITTLE_SAVED * (booking.unfitted.mem_mb or 0)
+    saves_little = (request.amounts.mem_mb or 0) > _LITTLE_SAVED * (request.unfitted.mem_mb or 0)
     return saves_little and sizing.reservation.runs_that_apply < _ENOUGH_RUNS
 
 
 def _spread(tasks: list[Task], count: float) -> list[Task]:
-    """`count` of the tasks, evenly from the largest to the smallest."""
+    """Return `count` of the tasks, evenly from the largest to the smallest."""
     if count >= len(tasks):
         return tasks
 

@@ -1,9 +1,11 @@
-"""The small process that stays beside a job.
+"""The small process that measures a job. Its arguments are one of these:
 
-    resident JOURNAL ORIGIN job|command ARGV...   run ARGV as its child; `job` also ends the journal
-    resident JOURNAL ORIGIN process               watch its own parent until standard input closes
+    JOURNAL ORIGIN command ARGV...   run ARGV as its child
+    JOURNAL ORIGIN job ARGV...       the same, and then end the journal
+    JOURNAL ORIGIN process           watch its own parent until standard input has a byte or ends
 
-As a parent it is a subreaper, so orphans come to it, and `wait4` gives their exact totals.
+ORIGIN is the journal's start on the monotonic clock. As a parent it passes on signals and the exit
+status. It is also a subreaper, so orphans become its children, and `wait4` gives their totals.
 """
 
 import ctypes
@@ -44,7 +46,7 @@ def _watch_parent(path: str, origin_s: float) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     parent = os.getppid()
     sampler = Sampler(path, origin_s, parent, "process")
-    sampler.discount_the_past()
+    sampler.exclude_the_past()
     sampler.start()
     os.close(1)  # Tells the parent to begin.
     os.read(0, 1)
@@ -80,12 +82,13 @@ def _supervise(path: str, origin_s: float, argv: list[str], ends_job: bool) -> N
 
 
 def _original_environment() -> dict[bytes, bytes]:
-    """Python may have added LC_CTYPE to its own."""
+    """Return the environment that this process was given, to which Python may have added."""
     entries = (entry.partition(b"=") for entry in proc.read("/proc/self/environ").split(b"\0"))
     return {name: value for name, _, value in entries if name}
 
 
 def _become(argv: list[str], environment: dict[bytes, bytes], mask: set) -> None:
+    """In the forked child, undo the supervisor's signal settings and execute the command."""
     try:
         # SIGKILL is the one signal that cannot be passed on by hand.
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -136,6 +139,7 @@ def _pass_on(received: signal.struct_siginfo, child: int) -> None:
 
 
 def _exit_like(code: int) -> None:
+    """End this process as the command ended, by the same signal or with the same code."""
     if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # SIGKILL has no handler to reset.
