@@ -155,8 +155,13 @@ def test_a_journal_is_opened_once_and_again_after_a_stale_handle(tmp_path, monke
     assert follower.mem_bytes == [5, 5, 7]
 
 
-def test_a_file_counts_when_its_makers_time_shows_a_reading_later():
+@pytest.mark.parametrize(
+    ("totals_mib", "counted_mib"),
+    [([200], 200), ([200] * 3, 200), ([80, 200], 200), ([200, 50], 50), ([200] * 20, 0)],
+)
+def test_a_file_counts_when_its_makers_time_shows_a_few_readings_later(totals_mib, counted_mib):
     files = MemoryFiles(0)
-    files.update([], 200 * MIB, 0, 0)
-    files.update([], 200 * MIB, 0, 0.02)
-    assert files.bytes_beyond(0) + files.uncertain_bytes == 200 * MIB
+    for total_mib in totals_mib:
+        files.update([], total_mib * MIB, 0, 0)
+    files.update([], totals_mib[-1] * MIB, 0, 0.02)
+    assert files.bytes_beyond(0) + files.uncertain_bytes == counted_mib * MIB

@@ -7,17 +7,17 @@ placed() { # NAME COMMAND...
     PHASEFIT_HUGEPAGES_REPORT=$name.report LD_PRELOAD=$library "$@" >"$name.out" 2>&1
 }
 
-resend() { # NAME CACHE_BYTES
-    mpirun --allow-run-as-root --host localhost:2 -n 2 --mca pml ucx --mca btl self --mca osc ^ucx \
-        --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any \
-        env UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1 UCX_RNDV_THRESH=65536 \
-        UCX_IB_GID_INDEX="$RXE_GID_INDEX" PHASEFIT_HUGEPAGES_CACHE="$2" \
-        LD_PRELOAD="$library:$PWD/count_registrations" ./resend >"$1.out" 2>&1
-}
-
 "$verbs" "" 1 -1 2 <cases >verbs.out 2>&1
-resend cached $((64 << 20))
-resend uncached 0
+
+# Starting MPI is slow in the guest, so one job has both cases: the sender has no cache, and the
+# receiver has one.
+rank=(env UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1 UCX_RNDV_THRESH=65536
+    UCX_IB_GID_INDEX="$RXE_GID_INDEX")
+resend='LD_PRELOAD=$0:$PWD/count_registrations PHASEFIT_HUGEPAGES_CACHE=$1 exec ./resend >$2 2>&1'
+mpirun --allow-run-as-root --host localhost:2 --mca pml ucx --mca btl self --mca osc ^ucx \
+    --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any \
+    -n 1 "${rank[@]}" sh -c "$resend" "$library" 0 uncached.out : \
+    -n 1 "${rank[@]}" sh -c "$resend" "$library" $((64 << 20)) cached.out
 
 # The pool is smaller than what the stress holds, so it is empty at the forks.
 placed default ./stress 1 10 2

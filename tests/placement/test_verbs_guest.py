@@ -55,10 +55,10 @@ def test_every_case_delivers_its_bytes_and_registers_each_end_once(guest):
     assert len(rows) == 2 * len(CASES)
 
 
-@pytest.mark.parametrize(("name", "registrations"), [("cached", 2), ("uncached", 10)])
-def test_registrations_survive_in_the_cache_and_never_go_stale(guest, name, registrations):
-    lines = (guest / f"{name}.out").read_text().split()
-    assert (lines.count("intact"), lines.count("registered")) == (5, registrations)
+def test_registrations_survive_in_the_cache_and_never_go_stale(guest):
+    sender, receiver = ((guest / f"{name}.out").read_text() for name in ("uncached", "cached"))
+    assert (sender.count("registered"), receiver.count("registered")) == (5, 1)
+    assert receiver.count("intact") == 5
 
 
 def placed_by(guest, name):

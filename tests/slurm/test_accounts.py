@@ -11,7 +11,7 @@ from phasefit.cli import imports
 from phasefit.cli.report import report
 from tests.monitor.recorded import wait_until
 
-pytestmark = pytest.mark.slurm
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 MIB = 2**20
 
 

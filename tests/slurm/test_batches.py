@@ -133,14 +133,19 @@ def test_the_report_adds_up_to_slurms_accounts(story, cluster, monkeypatch):
     assert jobs.reserved_gib_h.sum() == pytest.approx(held, rel=0.01)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_no_allocation_outlives_snakemake(cluster, tmp_path, ending):
-    workflow = Workflow.of(tmp_path, SNAKEFILE, {"stall": STALL}, cluster.environment)
-    process = workflow.start("cancelled.out", *RUN)
-    workflow.await_file("cancelled.id")
-    os.kill(process.pid, ending)
-    process.communicate()
+def test_no_allocation_outlives_a_killed_or_interrupted_snakemake(cluster, tmp_path):
+    # The second case runs while the first one's worker waits for a sign of life.
+    workflows = []
+    for ending in (signal.SIGKILL, signal.SIGINT):
+        folder = tmp_path / ending.name
+        workflows.append(Workflow.of(folder, SNAKEFILE, {"stall": STALL}, cluster.environment))
+        process = workflows[-1].start("cancelled.out", *RUN)
+        workflows[-1].await_file("cancelled.id")
+        os.kill(process.pid, ending)
+        process.communicate()
     wait_until(lambda: not cluster.ask("squeue", "--noheader"), "an empty queue")
-    workflow.run("cancelled.out", "--cores", 1, "--rerun-incomplete", "--nolock", plain=True)
-    assert workflow.read("cancelled.out") == "1\n" and workflow.read("first.ran").count("\n") == 1
-    assert list(history.runs(tmp_path / ".phasefit").status) == ["ok", "killed"]
+    for workflow in workflows:
+        workflow.run("cancelled.out", "--cores", 1, "--rerun-incomplete", "--nolock", plain=True)
+        assert workflow.read("cancelled.out") == "1\n"
+        assert workflow.read("first.ran").count("\n") == 1
+        assert list(workflow.runs().status) == ["ok", "killed"]

@@ -32,11 +32,12 @@ def trained(folder, steps, *options):
 
 
 def test_jobs_share_memory_by_phase_once_one_has_ended(tmp_path):
-    workflow = Workflow.of(tmp_path, SNAKEFILE, {"steps": "200:0.5 10:2.5"})
+    workflow = Workflow.of(tmp_path, SNAKEFILE, {"steps": "200:0.3"})
     workflow.run("--cores", 8, *BUDGET, "--phasefit-record-only", "--config", "jobs=2")
     assert workflow.take_ledger() == (200, 1)
     assert list(workflow.runs().reserved_mem_bytes) == [230 * MB] * 2
 
+    workflow.write("steps", "200:0.5 10:2.5")
     workflow.run("--cores", 8, *BUDGET, "--phasefit-history", "other", "--config", "jobs=5")
     most_mb, most_jobs = workflow.take_ledger()
     assert most_jobs > 1
@@ -51,6 +52,7 @@ def test_idle_cores_are_lent_within_the_other_limits(tmp_path):
     assert workflow.take_ledger()[1] == 2
     assert workflow.read("done/0") == "2\n"
 
+    workflow.write("steps", "1:0.5")
     workflow.run(*again, "jobs=2", "--phasefit-keep-threads", "work")
     assert workflow.take_ledger()[1] == 1
 

@@ -24,6 +24,9 @@ _NOTICEABLE_BYTES = 1 << 20
 _MOST_FILES, _COMMANDS_READ = 500, 8
 # The fastest that one core can fill a file.
 _FASTEST_BYTES_PER_S = 30e9
+# Growth that nothing explains is kept for this many readings. A child's CPU time shows only once
+# its parent has waited for it, which on a busy machine is well after its file does.
+_READINGS_TO_EXPLAIN = 5
 _CLOCK_TICK_S = 0.01  # The kernel stamps files with a coarser clock than ours.
 
 FileId = tuple[int, int]  # Device and inode.
@@ -45,7 +48,8 @@ class MemoryFiles:
         self._mapped_files = self._unmapped_files = self._unnamed = 0
         self._mapped: dict[int, dict[int, str]] = {}  # What `_mappings` gave for each pid.
         self._writes_here = False
-        self._unexplained = 0  # Growth at the last reading that no work accounted for.
+        self._unexplained = 0  # Recent growth that no work has accounted for.
+        self._readings_left = 0  # Until that is forgotten.
 
     def bytes_beyond(self, mapped_bytes: int) -> int:
         """Return what the files add to the `mapped_bytes` of shared memory that processes hold."""
@@ -59,10 +63,7 @@ class MemoryFiles:
         They are what the job wrote, less what went to a disk, and the CPU time of the children
         that have ended, which may have filled a file by `fallocate` or through a mapping.
         """
-        # A child that ends during a reading shows its file in that one and its time in the next.
-        late, self._unexplained = self._unexplained + min(total_bytes - self._last_total, 0), 0
-        if late > 0 and unseen_cpu_s > 0:
-            self._attribute(late, 0, unseen_cpu_s, processes)
+        self._explain_late(max(self._last_total - total_bytes, 0), unseen_cpu_s, processes)
         if total_bytes > self._last_total:
             self._written += max(written_bytes, 0)
             self._unseen_cpu_s += unseen_cpu_s
@@ -75,18 +76,30 @@ class MemoryFiles:
         lost = self._look_at_files(processes)
         named = self._mapped_files + self._unmapped_files - before
         if growth < named:
+            # A file that was unexplained at first may have been found by now.
+            self._unexplained = max(self._unexplained - min(named, named - growth), 0)
             self._unnamed = max(self._unnamed + growth - named, 0)
             self.uncertain_bytes = max(self.uncertain_bytes + growth - named, 0)
         else:
             renamed = min(growth - named, lost)
             self._unnamed += renamed
-            self._unexplained = self._attribute(
+            unexplained = self._attribute(
                 growth - named - renamed,
                 self._written - max(named, 0),
                 self._unseen_cpu_s,
                 processes,
             )
+            if unexplained:
+                self._unexplained += unexplained
+                self._readings_left = _READINGS_TO_EXPLAIN
         self._written = self._unseen_cpu_s = 0.0
+
+    def _explain_late(self, freed: int, cpu_s: float, processes: list[Process]) -> None:
+        """Attribute the unexplained growth of recent readings to children that have just ended."""
+        self._unexplained = max(self._unexplained - freed, 0) if self._readings_left else 0
+        self._readings_left = max(self._readings_left - 1, 0)
+        if self._unexplained and cpu_s > 0:
+            self._unexplained = self._attribute(self._unexplained, 0, cpu_s, processes)
 
     def _attribute(
         self, growth: int, written: float, cpu_s: float, processes: list[Process]
