@@ -7,6 +7,7 @@ file, so whatever only the parent needs is imported where it is used.
 """
 
 import argparse
+import os
 import re
 import tempfile
 import time
@@ -117,6 +118,8 @@ def main() -> None:
     parser.add_argument("--no-peer", action="store_true", help="skip the check, to save memory")
     parser.add_argument("--arrow", action="store_true", help="also with Arrow's reader alone")
     options = parser.parse_args()
+    # The tiny file that warms up each reader must load the code that a large one uses.
+    os.environ["PHASEFIT_SMALL_GRAPH_EDGES"] = "0"
     readers = {"phasefit": prepare}
     if options.arrow:
         readers["phasefit, Arrow alone"] = by_arrow

@@ -108,7 +108,7 @@ class Algorithm:
             data = named.pop(_parameters(self.run)[0], data)
         if "device" in self.parameters:
             named["device"] = device
-        return partial(self.run, data, **named, **{key: how[key] for key in how if how[key]})
+        return partial(self.run, data, **named, **{k: v for k, v in how.items() if v is not None})
 
     def verify(self, data: Any, answer: Any, *positional: Any, **arguments: Any) -> None:
         """Raise unless the answer is right. Takes the same further arguments as `run`."""

@@ -134,7 +134,8 @@ def ablate(
     rows: list[Row] = []
     for case in _cases(algorithm, graph.Graph.load(prepared), device, sources, options):
         offered = patterns.candidates(program, case.device)
-        contenders = [case.contender(AUTOTUNED, max(thread_counts))]
+        # An empty schedule asks for the autotuner even on a graph too small to be tuned by default.
+        contenders = [case.contender("", max(thread_counts))]
         for pattern, plain in _TURNED_OFF[case.device].items():
             if plain in offered.get(pattern, ()) and len(offered[pattern]) > 1:
                 schedule = [f"{pattern}={plain}"]
