@@ -33,6 +33,7 @@ from phasefit import device as devices
 from phasefit import registry
 from phasefit.datasets.networks import kronecker
 from phasefit.graph import Graph, read
+from phasefit.graph.backend import backend
 from phasefit.results.graphs import TOOLBOX
 from phasefit.threads import count as thread_count
 
@@ -66,17 +67,24 @@ def tidied(graph: Graph) -> Graph:
     return Graph.from_edges(*ends, weights, graph.num_vertices, graph.directed)
 
 
-def compare(case: Case, repeats: int) -> Iterator[dict[str, Any]]:
+def compare(case: Case, repeats: int, with_incoming: bool) -> Iterator[dict[str, Any]]:
     """The systems take turns, so that a drifting machine affects them all."""
     algorithm, rows = registry.find(case.algorithm), case.graph
+    run = algorithm.run
+
+    def once(arguments: dict[str, Any]) -> Any:
+        fresh = Graph(rows.ids, rows.outgoing, rows.directed)
+        if with_incoming:
+            fresh.incoming = rows.incoming
+        return run(fresh, **arguments, device="cpu")
 
     def ours() -> Any:
-        fresh = Graph(rows.ids, rows.outgoing, rows.directed)
-        return algorithm.run(fresh, **case.arguments, device="cpu")
+        return [once(arguments) for arguments in case.calls][-1]
 
-    found = ours()
-    if case.algorithm != "betweenness":  # Its verifier is slow, so igraph's answer checks it.
-        algorithm.verify(rows, found, **case.arguments)
+    for arguments in case.calls:
+        found = once(arguments)
+        if case.algorithm != "betweenness":  # Its verifier is slow, so igraph's answer checks it.
+            algorithm.verify(rows, found, **arguments)
     calls = {"phasefit": ours, **case.peers}
     spent = dict.fromkeys(calls, 0.0)
     for repeat in range(repeats):
@@ -129,9 +137,15 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one toy graph")
     parser.add_argument("--graphs", nargs="+", default=[""], help="only names that begin so")
     parser.add_argument("--cases", nargs="+", default=[""], help="only names that begin so")
+    parser.add_argument(
+        "--with-incoming",
+        action="store_true",
+        help="give each new Graph its incoming rows too, as Graph.load does and the peers have",
+    )
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
 
+    backend("cpu")  # Until its runtime is loaded, a process runs mid-sized graphs on one thread.
     toy = options.quick or "PHASEFIT_REFERENCE_DATA" not in os.environ
     graphs = {"kronecker-10": lambda: Graph.from_edges(*kronecker(10))} if toy else real_graphs()
     threads, rows = thread_count(), []
@@ -142,7 +156,7 @@ def main() -> None:
         for case in cases(graph, pick_sources(graph, 32), threads):
             if case.name.startswith(tuple(options.cases)):
                 print(f"{name}: {case.name}", file=sys.stderr, flush=True)
-                found = list(compare(case, options.repeats))
+                found = list(compare(case, options.repeats, options.with_incoming))
                 if options.gap and case.name == "triangles":
                     found += beside_gap(options.gap, case, options.repeats)
                 rows += [

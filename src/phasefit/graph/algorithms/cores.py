@@ -18,6 +18,8 @@ from phasefit.graph.programs import program
 from phasefit.graph.storage import Graph
 from phasefit.registry import describe
 
+REMOVED = 2**31 - 1  # As a degree. Losing edges leaves it above half of this.
+
 
 @program(name="core_numbers", checked=False, undirected=True)
 def peel(g: Operators, doubled: bool = False) -> Any:
@@ -30,25 +32,35 @@ def peel(g: Operators, doubled: bool = False) -> Any:
                 edges += int(weight) - 1
         return edges - int(has_edge(g, v, v))
 
-    degree, core = g.vertex_array(np.int32, first_degree), g.vertex_array(np.int32, -1)
+    degree, core = g.vertex_array(np.int32, first_degree), g.vertex_array(np.int32, None)
 
-    def remove_if_low(v: int) -> bool:
-        low = (degree[v] <= k) & (core[v] < 0)
-        core[v] = k if low else core[v]
-        return low
+    def is_low(v: int) -> bool:
+        return degree[v] <= k
+
+    def remove(v: int) -> None:
+        degree[v], core[v] = REMOVED, k
 
     def lose_edge(u: int, v: int, weight: float) -> None:
-        if core[v] < 0:
-            degree[v] -= int(weight) if doubled else 1
+        degree[v] -= int(weight) if doubled else 1
+
+    def remove_if_low(u: int, v: int) -> None:
+        if degree[v] <= k:
+            degree[v], core[v] = REMOVED, k
 
     left, gone, k = g.vertices, 0, 0
     while left:
-        removed = g.filter(left, remove_if_low)
-        while removed:
+        removed = g.filter(left, is_low)
+        g.vertex_map(removed, remove)
+        while removed and gone + len(removed) < len(left):
             gone += len(removed)
-            removed = g.filter(g.edge_map(removed, lose_edge), remove_if_low)
-        if 4 * gone >= len(left):
-            left, gone = g.filter(left, lambda v: core[v] < 0), 0
+            g.edge_map(removed, lose_edge)
+            if len(left) * g.num_vertices < len(removed) * (g.num_edges + 8 * g.num_vertices):
+                removed = g.filter(left, is_low)  # That is less work than their edges.
+                g.vertex_map(removed, remove)
+            else:
+                removed = g.edge_map(removed, remove_if_low)
+        if removed or 4 * gone >= len(left):
+            left, gone = g.filter(left, lambda v: degree[v] < REMOVED // 2), 0
         k += 1
     return core
 

@@ -34,13 +34,14 @@ def propagate(g: Operators, order: VertexArray = None) -> Any:
 
     rank, colour = g.vertex_array(np.int64, precedence), g.vertex_array(np.int32, -1)
     waiting, chosen = g.vertex_array(np.int32), g.vertex_array(np.int32)
-    awake = g.vertex_array(np.bool_, True)
+    # A lower bound on the votes by which a vertex's label leads. It votes again only below 0.
+    lead = g.vertex_array(np.int32, -1)
 
     def comes_first(v: int) -> bool:
         earlier = 0
         for u in g.neighbors(v):
             earlier += int(rank[u] > rank[v])
-        waiting[v] = earlier
+        waiting[v] = earlier if earlier else -1
         return earlier == 0
 
     def choose_colour(v: int) -> None:
@@ -58,36 +59,43 @@ def propagate(g: Operators, order: VertexArray = None) -> Any:
     def release(u: int, v: int) -> None:
         waiting[v] -= 1
 
+    def find_ready(u: int, v: int) -> None:
+        if waiting[v] == 0:
+            waiting[v] = -1
+
     def has_turn(v: int) -> bool:
         return colour[v] == turn
 
     def vote(v: int) -> Any:
-        if not awake[v]:
-            return False
-        awake[v], own = False, 0
-        for u in g.neighbors(v):
-            own += int(label[u] == label[v])
-        if 2 * own >= g.degree(v):
-            return False
-        votes, best = g.table(), np.int64(0)
+        own = 0
+        if sweeps:  # In the first sweep a majority is rare.
+            for u in g.neighbors(v):
+                own += int(label[u] == label[v])
+            if 2 * own >= g.degree(v):
+                lead[v] = 2 * own - g.degree(v)
+                return False
+        votes, rival = g.table(), np.int64(0)
         for u in g.neighbors(v):
             votes[label[u]] += 1
-            best = max(best, np.int64(votes[label[u]]) << 31 | label[u])
-        chosen[v] = best & VERTEX_BITS
-        return best >> 31 > own
+            key = np.int64(votes[label[u]]) << 31 | label[u]
+            rival = max(rival, key & -int(label[u] != label[v]))
+        own, most = votes[label[v]], rival >> 31
+        chosen[v] = rival & VERTEX_BITS
+        lead[v] = own - most if own >= most else max(2 * most - g.degree(v), 0)
+        return most > own
 
     def take_label(v: int) -> None:
         label[v] = chosen[v]
 
-    def wake(u: int, v: int) -> None:
-        if not awake[v] and label[v] != label[u]:
-            awake[v] = True
+    def notify(u: int, v: int) -> None:
+        lead[v] += 2 * int(chosen[u] == label[v]) - 1 - int(label[u] == label[v])
 
     ready = g.filter(g.vertices, comes_first)
     while ready:
         g.vertex_map(ready, choose_colour)
         g.vertex_map(ready, take_colour)
-        ready = g.filter(g.edge_map(ready, release), lambda v: waiting[v] == 0)
+        g.edge_map(ready, release)
+        ready = g.edge_map(ready, find_ready)
 
     # Each colour's vertices go to and fro between two stacks.
     coming, done, later, turn = g.levels(), g.levels(), g.vertices, 0
@@ -95,7 +103,7 @@ def propagate(g: Operators, order: VertexArray = None) -> Any:
         done.push(g.filter(later, has_turn))
         later = g.filter(later, lambda v: not has_turn(v))
         turn += 1
-    changes = 1
+    changes, sweeps = 1, 0
     while changes:
         changes = 0
         while done:
@@ -103,10 +111,11 @@ def propagate(g: Operators, order: VertexArray = None) -> Any:
         while coming:
             members = coming.pop()
             done.push(members)
-            changed = g.filter(members, vote)
+            changed = g.filter(g.filter(members, lambda v: lead[v] < 0), vote)
+            g.edge_map(changed, notify)
             g.vertex_map(changed, take_label)
-            g.edge_map(changed, wake)
             changes += len(changed)
+        sweeps += 1
 
     least = g.vertex_array(np.int32, VERTEX_BITS)
 

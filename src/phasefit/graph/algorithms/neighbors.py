@@ -17,11 +17,9 @@ def counted_both_ways(graph: Graph) -> Graph:
 def has_edge(g: Operators, u: int, v: int) -> bool:
     """Whether an edge leads from u to v, by binary search."""
     neighbors = g.neighbors(u)
-    low, high = 0, len(neighbors)
-    while low < high:
-        middle = (low + high) // 2
-        if neighbors[middle] < v:
-            low = middle + 1
-        else:
-            high = middle
-    return low < len(neighbors) and neighbors[low] == v
+    low, size = 0, len(neighbors)
+    while size > 1:  # Without a branch, which would be mispredicted half of the time.
+        half = size >> 1
+        low += half & -int(neighbors[low + half] <= v)
+        size -= half
+    return size > 0 and neighbors[low] == v

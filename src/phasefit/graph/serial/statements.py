@@ -15,6 +15,7 @@ from phasefit.translate import ir
 from phasefit.translate.llvm.code import BYTES, Value, constant, element_of
 from phasefit.translate.llvm.scalar import ScalarRenderer
 
+_STAMP = 2**32
 STEPS_PER_POLL = 1 << 21  # A step is an edge, a vertex or a turn of a loop.
 
 
@@ -44,7 +45,7 @@ class Statements(ScalarRenderer):
                 self.write(f"({name} object)", boundary.object(name))
                 for extent, size in boundary.extents(name).items():
                     self.write(extent, size)
-            else:
+            elif kind.scope != "private":
                 items = "edge" if kind.scope == "edge" else "vertex"
                 self.write(name, boundary.memory(name, kind.dtype.itemsize * kind.width, items))
         self.fail_unless(boundary.has_memory, OUT_OF_MEMORY)
@@ -172,7 +173,8 @@ class Statements(ScalarRenderer):
             case ir.Accumulate():
                 self._update(node)
             case ir.Allocate(_, array):
-                self.increase(f"({array} stamp)", 1)
+                if self._scope(array) == "private":
+                    self._empty(array)
             case ir.Store(_, array, (key,), value) if self._scope(array) == "private":
                 self._enter(array, self.expression(key), self.expression(value))
             case ir.Store(_, array, (index,), value):
@@ -226,18 +228,26 @@ class Statements(ScalarRenderer):
                 counts = code.op("icmp ne", *(code.convert("bitcast", x, bits) for x in (old, new)))
             self.write("(received)", code.op("or", self.variable("(received)", "i1"), counts))
 
-    # An entry of `g.table()` counts only if it has the table's stamp, so a new stamp empties it.
+    # An entry of `g.table()` holds its value below the table's stamp, so a new stamp empties it.
+
+    def _entries(self, table: str) -> Value:
+        return self.scratch(f"{table} entries", "i64", zeroed=True)
+
+    def _empty(self, table: str) -> None:
+        code, stamp = self.code, self.increase(f"({table} stamp)", _STAMP)
+        with code.when(code.op("icmp eq", stamp, 0)), code.count(0, self.num_vertices) as key:
+            self.put(self._entries(table), key, constant(0))  # The stamps have gone round.
 
     def _look_up(self, table: str, key: Value) -> Value:
-        stamp = self.get(self.scratch(f"{table} stamps", "i64", True), key, "i64")
-        is_current = self.code.op("icmp eq", stamp, self.variable(f"({table} stamp)"))
-        return self.code.select(is_current, self.get(self._array(table), key, "i32"), 0)
+        code, entry = self.code, self.get(self._entries(table), key, "i64")
+        value = code.op("xor", entry, self.variable(f"({table} stamp)"))
+        is_current = code.op("icmp ult", value, _STAMP)
+        current = code.emit(f"select {is_current}, {value}, i64 0, !unpredictable !0", "i64")
+        return code.convert("trunc", current, "i32")
 
     def _enter(self, table: str, key: Value, value: Value) -> None:
-        self.put(
-            self.scratch(f"{table} stamps", "i64", True), key, self.variable(f"({table} stamp)")
-        )
-        self.put(self._array(table), key, value)
+        wide, stamp = self.code.convert("zext", value, "i64"), self.variable(f"({table} stamp)")
+        self.put(self._entries(table), key, self.code.op("or", wide, stamp))
 
     # A forest is an array of parents, in which each tree's root is its least vertex.
 
