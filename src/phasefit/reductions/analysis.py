@@ -14,6 +14,7 @@ from phasefit.reductions.bounds import Bounds
 from phasefit.reductions.independence import Access, Scratch, accesses, own_axis, unwrapped
 from phasefit.reductions.loop import Loop, Total
 from phasefit.reductions.lowered import LoweredLoop, Sizes
+from phasefit.reductions.segments import segment_checks
 from phasefit.reductions.updates import SYMBOLS, Updates
 from phasefit.translate import ir
 from phasefit.translate.assumptions import Measures
@@ -139,7 +140,7 @@ class Analysis:
             found = [each for each in found if self._may_meet(each, stores, ranges)]
             axis = own_axis(function, found, self.counter, ranges)
         if axis is None:
-            return False
+            return self._owns_segment(name)
         message = f"`{self.user_names[name]}` has a negative index, where two rows could collide"
 
         def guard(block: ir.Block) -> Iterator[ir.Stmt]:
@@ -156,6 +157,14 @@ class Analysis:
         self.function = replace(self.function, body=tuple(guard(self.function.body)))
         self.outputs.append(name)
         return True
+
+    def _owns_segment(self, name: str) -> bool:
+        """Accept an array that the rows divide among them at offsets read from another array."""
+        function = self.function
+        if checks := segment_checks(function, name, self.counter, self.user_names[name]):
+            self.function = replace(function, body=(*checks, *function.body))
+            self.outputs.append(name)
+        return bool(checks)
 
     def _may_meet(self, access: Access, stores: list[ir.Store], ranges: Ranges) -> bool:
         return isinstance(access, ir.Store) or not all(

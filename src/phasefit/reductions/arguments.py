@@ -13,19 +13,26 @@ from phasefit.errors import InputError
 from phasefit.translate import ir
 from phasefit.translate.arithmetic import constant
 from phasefit.translate.complex_numbers import complex_constant, is_number_type
-from phasefit.translate.language import Listed
+from phasefit.translate.language import Bytes, Listed
 from phasefit.translate.pairs import part_type
 from phasefit.translate.statements import Kind
 from phasefit.translate.values import Static
 
 ARRAYS = (np.ndarray, DeviceArray)
 INTEGERS, _NUMBERS = (int, np.integer), (int, float, complex, np.number, np.bool_)
-_SEQUENCES = (list, tuple, range)
+_SEQUENCES = (list, tuple, range, bytes, bytearray)
 _PLAIN_TYPES = frozenset((np.ndarray, DeviceArray, int, float, type(None)))
 
 
 class _Frozen(np.ndarray):
     """A copy of a list or a tuple. Nothing may write it, for the writes would be lost."""
+
+
+class _FrozenBytes(np.ndarray):
+    """A read-only view of `bytes` or a `bytearray`."""
+
+
+_ARRAY_KINDS: dict[type, type[ir.Array]] = {_Frozen: Listed, _FrozenBytes: Bytes}
 
 
 def adopt(names: Iterable[str], variables: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,7 +72,9 @@ def check(name: str, value: Any) -> None:
         )
 
 
-def _frozen_array(items: list | tuple | range) -> Any:
+def _frozen_array(items: Any) -> Any:
+    if isinstance(items, bytes | bytearray):
+        return np.frombuffer(memoryview(items).toreadonly(), np.uint8).view(_FrozenBytes)
     if any(isinstance(item, np.ma.MaskedArray) for item in items[:1]):
         return items
     try:
@@ -93,7 +102,7 @@ def as_pairs(array: Any) -> Any:
 def signature(value: Any) -> object:
     """Values with equal signatures have the same `kind`."""
     if isinstance(value, ARRAYS):
-        return value.dtype, value.ndim, type(value) is _Frozen
+        return value.dtype, value.ndim, _ARRAY_KINDS.get(type(value))
     if isinstance(value, _NUMBERS):
         return type(value)
     return value if isinstance(value, str) else id(value)
@@ -108,7 +117,7 @@ def fingerprint(value: Any) -> object:
 
 def kind(value: Any) -> Kind:
     if isinstance(value, ARRAYS):
-        return (Listed if type(value) is _Frozen else ir.Array)(value.dtype, (None,) * value.ndim)
+        return _ARRAY_KINDS.get(type(value), ir.Array)(value.dtype, (None,) * value.ndim)
     number = constant(value) or complex_constant(value)
     return ir.Expr(number.dtype, weak=number.weak) if number else Static(value)
 

@@ -48,6 +48,12 @@ class SourceLoop:
     is_last: bool
     refusal: TranslationError | None  # Why no arguments could make it parallel.
 
+    def in_users_words(self, message: str) -> str:
+        """A message with the user's own expressions in place of the names that were made up."""
+        for name in sorted(self.user_names, reverse=True):
+            message = message.replace(name, self.user_names[name])
+        return message.replace(f"[{ROW}]", "[...]")
+
     def require_translatable(self, variables: Mapping[str, Any]) -> None:
         if self.refusal:
             raise copy.copy(self.refusal)

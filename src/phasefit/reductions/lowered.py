@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phasefit.errors import TranslationError
 from phasefit.reductions import arguments as given
 from phasefit.reductions.extraction import RANGE, SourceLoop
 from phasefit.reductions.independence import accesses
@@ -86,6 +87,9 @@ class LoweredLoop:
             except Widen as wider:
                 is_array = isinstance(values[wider.name], given.ARRAYS)
                 self.replaced[wider.name] = None if is_array else wider.shape, wider.dtype
+            except TranslationError as error:
+                reason = self.source_loop.in_users_words(error.reason)
+                raise TranslationError(error.file, error.line, reason, error.remedy) from None
 
     def with_replacements(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         if not self.replaced:

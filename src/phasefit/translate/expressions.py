@@ -34,7 +34,7 @@ _ALLOCATORS_LIKE: dict[Any, Any] = {
     np.zeros_like: np.zeros,
     np.ones_like: np.ones,
 }
-_SUBSET = "Use arithmetic, if, for, while, math functions and helper functions."
+_SUBSET = "Write it with arithmetic, if, for, while, math functions and helper functions."
 
 
 class Expressions(Arithmetic, ABC):
@@ -205,7 +205,9 @@ class Expressions(Arithmetic, ABC):
             part = self.select(base, selector)
             return part if part.shape else self.load(part)
         if not isinstance(base, tuple) or not base:
-            raise self.unsupported(node, "Index a NumPy array of real numbers.")
+            is_text = isinstance(getattr(base, "value", None), str)
+            remedy = "Pass text as bytes, with .encode()." if is_text else "Index a NumPy array."
+            raise self.unsupported(node, remedy)
         position = self.index(selector)
         if isinstance(position, Const) and -len(base) <= position.value < len(base):
             return base[position.value]

@@ -24,11 +24,27 @@ class Listed(ir.Array):
     """A list or a tuple, which is indexed like an array and has other operators."""
 
 
+@dataclass(frozen=True)
+class Bytes(Listed):
+    """A `bytes` object. It is stored as uint8, and its items are Python ints."""
+
+
 class Language(WithJitted):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._bytes: set[str] = set()
+
+    def load(self, element: View) -> ir.Expr:
+        value = super().load(element)
+        is_byte = element.array in self._bytes
+        return replace(self.cast(value, ir.INT), weak=True) if is_byte else value
+
     def view(self, stem: str, kind: ir.Array) -> View:
         view = super().view(stem, ir.Array(kind.dtype, kind.shape))
         if isinstance(kind, Listed):
             self.sequences.add(view.array)
+        if isinstance(kind, Bytes):
+            self._bytes.add(view.array)
         return view
 
     def loop(self) -> ir.For:

@@ -1,6 +1,7 @@
 """The built-in, `math` and NumPy functions that translated code may call."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -40,7 +41,15 @@ def scalar_function(function: Any) -> Callable[..., Expr] | None:
     if isinstance(function, type) and issubclass(function, np.generic):
         dtype = np.dtype(function)
         return partial(_construct, dtype) if is_supported(dtype) else None
+    if name := scipy_name(function):
+        return _SPECIAL_RULES.get(name)
     return next((rule for known, rule in _RULES.items() if known is function), None)
+
+
+def scipy_name(function: Any) -> str | None:
+    """A function's name in `scipy.special`, if it is from there. This does not import SciPy."""
+    name = getattr(function, "__name__", "")
+    return name if getattr(sys.modules.get("scipy.special"), name, None) is function else None
 
 
 def _construct(dtype: np.dtype, build: Arithmetic, value: Expr) -> Expr:
@@ -139,6 +148,23 @@ def _log_add_exp(build: Arithmetic, left: Expr, right: Expr) -> Expr:
     return build.binary("add", _numpy_extreme("maximum", build, left, right), rest)
 
 
+def _logistic(build: Arithmetic, value: Expr) -> Expr:
+    one, power = ir.integer(1), build.function("exp", [_numpy_scale(-1.0, build, value)], False)
+    return build.binary("divide", one, build.binary("add", one, power))
+
+
+def _normal_cdf(build: Arithmetic, value: Expr) -> Expr:
+    tail = build.function("erfc", [_numpy_scale(-math.sqrt(0.5), build, value)], False)
+    return _numpy_scale(0.5, build, tail)
+
+
+def _x_log_y(build: Arithmetic, x: Expr, y: Expr) -> Expr:
+    x, y = (build.hold(_numpy_scale(1.0, build, value)) for value in (x, y))
+    product = build.binary("multiply", x, build.function("log", [y], False))
+    is_zero = build.compare("equal", x, ir.integer(0)), build.compare("equal", y, y)
+    return _where(build, ir.predicate("bitwise_and", *is_zero), ir.integer(0), product)
+
+
 def _rules() -> dict[Any, Callable[..., Expr]]:
     rules: dict[Any, Callable[..., Expr]] = {}
     for op, name in FLOAT_FUNCTIONS.items():
@@ -195,3 +221,10 @@ def _strong(build: Arithmetic, *values: Expr) -> list[Expr]:
 
 
 _RULES = _rules()
+_SPECIAL_RULES: dict[str, Callable[..., Expr]] = {
+    **{name: _float_function(name, False, 1) for name in ("erf", "erfc", "gamma")},
+    "gammaln": _float_function("lgamma", False, 1),
+    "expit": _logistic,
+    "ndtr": _normal_cdf,
+    "xlogy": _x_log_y,
+}

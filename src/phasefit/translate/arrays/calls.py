@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from phasefit.errors import TranslationError
 from phasefit.translate import ir
 from phasefit.translate.arrays import routines
 from phasefit.translate.arrays.functions import Functions
 from phasefit.translate.arrays.iteration import Iterating
-from phasefit.translate.arrays.tensors import Array, Selection
+from phasefit.translate.arrays.tensors import ZERO, Array, Selection
 from phasefit.translate.ir import Expr
 from phasefit.translate.live_ranges import LiveRanges
 from phasefit.translate.source import Source, parse
@@ -25,18 +26,12 @@ _FUNCTIONS: dict[Any, str] = {getattr(np, name): name for name in _OFFERED if ha
 _FUNCTIONS |= {np.amin: "min", np.amax: "max", np.linalg.norm: "norm", np.identity: "eye"}
 _METHODS: dict[str, Any] = {name: name for name in _OFFERED if hasattr(np.ndarray, name)}
 _METHODS |= {"conj": np.conjugate, "conjugate": np.conjugate, "clip": np.clip, "round": np.round}
-_METHODS |= {"cumsum": np.cumsum, "searchsorted": np.searchsorted}
-_ROUTINES: dict[Any, Any] = {
-    **{sum: routines.builtin_sum, min: routines.builtin_min, max: routines.builtin_max},
-    **{np.cross: routines.cross, np.cumsum: routines.cumsum, np.sort: routines.sort},
-    **{np.median: routines.median, np.searchsorted: routines.searchsorted},
-}
-# These take arrays of any shape, where the others need one axis.
-_GENERAL_ROUTINES: dict[Any, Any] = {
-    **{np.average: routines.average, np.isclose: routines.isclose, np.allclose: routines.allclose},
-    **{np.full_like: routines.full_like, np.append: routines.append},
-    divmod: routines.builtin_divmod,
-}
+_METHODS |= {name: getattr(np, name) for name in ("cumsum", "cumprod", "argsort", "searchsorted")}
+# What `ufunc.reduce` is called as a function.
+_UFUNC_REDUCTIONS: dict[Any, str] = {np.add: "sum", np.multiply: "prod", np.minimum: "min"}
+_UFUNC_REDUCTIONS |= {np.maximum: "max", np.logical_or: "any", np.logical_and: "all"}
+# Given constants, these are called during translation.
+_PURE = (ord, np.finfo, np.iinfo, np.dtype)
 _ALLOCATORS_LIKE = (np.empty_like, np.zeros_like, np.ones_like)
 
 
@@ -51,6 +46,7 @@ class _Routine(Source):
     """Whatever goes wrong in it is reported at the user's call."""
 
     caller: ir.Location
+    text: str  # The source of that call.
 
     def at(self, node: ast.AST) -> ir.Location:
         return self.caller
@@ -83,7 +79,10 @@ class WithArrays(Iterating):
     def _comparison(self, left: Value, ops: Any, rest: Any, node: ast.expr) -> Value:
         match ops, rest:
             case [ast.In() | ast.NotIn() as op], [items] if isinstance(left, Expr):
-                same = self.operate("equal", left, self._vector(self.literal(items), items), node)
+                choices = self.literal(items)
+                if isinstance(choices, Static) and isinstance(choices.value, bytes):
+                    choices = self.known(tuple(choices.value))
+                same = self.operate("equal", left, self._vector(choices, items), node)
                 found = Functions(self, node).any(same)
                 found = found if isinstance(op, ast.In) else ir.predicate("logical_not", found)
                 return replace(found, weak=True)
@@ -98,6 +97,8 @@ class WithArrays(Iterating):
                 pass
             case _, _ if name in _METHODS:
                 return Static(_Method(_METHODS[name], owner))
+            case Expr(), "ndim":
+                return ZERO
             case Expr(), _:
                 pass
             case _, "size":
@@ -127,9 +128,11 @@ class WithArrays(Iterating):
         call = Call(function, args, named, node, call.pending)
         if name := function if isinstance(function, str) else _find(_FUNCTIONS, function):
             return self._checked(getattr(Functions(self, node), name), args, named, node)
-        if routine := _find(_GENERAL_ROUTINES, function):
-            self.loaded = call.pending
-            return self.inline(routine, args, named)
+        if (result := self._call_routine(call)) is not None:
+            return result
+        match args:
+            case [Static(constant)] if any(function is each for each in _PURE) and not named:
+                return self.known(function(constant))
         if function is slice and 1 <= len(args) <= 3 and not named:
             return self.slice_of(*([Static(None), *args] if len(args) == 1 else args), node=node)
         first = args[0] if args else None
@@ -144,26 +147,78 @@ class WithArrays(Iterating):
         if function is any or function is all:
             vector = self._vector(first, node)
             return replace(getattr(Functions(self, node), function.__name__)(vector), weak=True)
-        routine = _find(_ROUTINES, function)
-        if routine and (len(args) == 1 or (function is not min and function is not max)):
-            array = (
-                self.as_array(args[0], node) if function is np.median else self._vector(first, node)
-            )
-            self.loaded = call.pending
-            return self.inline(routine, [array, *args[1:]], named)
-        if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
-            if function.__name__ == "at" and ufunc.nin == 2 and len(args) == 3 and not named:
-                return self._scatter(ufunc, args, node)
-        elif (rule := self.scalar_rule(function)) and _is_elementwise(function):
+        if isinstance(getattr(function, "__self__", None), np.ufunc):
+            return self._ufunc_method(call)
+        if (rule := self.scalar_rule(function)) and _is_elementwise(function):
             return self._ufunc(rule, args, named, node)
         return super().call(call)
 
-    def inline(self, function: FunctionType, args: list[Value], named: dict[str, Value]) -> Value:
-        if function.__module__ != routines.__name__:
+    def _call_routine(self, call: Call) -> Value | None:
+        """Inline the routine that stands for a function. Returns None if none does."""
+        function, args, named, node, _ = call
+        routine, first = routines.find(function), args[0] if args else None
+        if (function is min or function is max) and (len(args) != 1 or isinstance(first, Expr)):
+            return None
+        if (function is round or function is np.round) and len(args) + len(named) == 2:
+            # Python rounds its own floats in decimal, which NumPy does not.
+            is_pythons = function is round and getattr(first, "weak", True)
+            if is_pythons or getattr(first, "dtype", ir.INT).kind != "f":
+                raise self.unsupported(node, "Round floats to decimals with np.round.")
+            routine = routines.Routine(routines.numbers.round_to_decimals, vector=False)
+        if not routine:
+            return None
+        if routine.vector:
+            args = [self._vector(first, node), *args[1:]]
+        self.loaded = call.pending
+        return self.inline(routine.function, args, named)
+
+    def _ufunc_method(self, call: Call) -> Value:
+        """`np.add.at`, `np.maximum.accumulate`, `np.add.reduce` and `np.subtract.outer`."""
+        ufunc, node = call.function.__self__, call.node
+        rule, functions = self.scalar_rule(ufunc), Functions(self, node)
+        match call.function.__name__, call.args:
+            case _ if ufunc.nin != 2 or not rule:
+                pass
+            case "at", [_, _, _] if not call.named:
+                return self._scatter(ufunc, call.args, node)
+            case "accumulate", [array] if not call.named:
+                self.loaded = call.pending
+                args = [self._vector(array, node), Static(ufunc)]
+                return self.inline(routines.vectors.accumulate, args, {})
+            case "reduce", [array, *rest] if ufunc in _UFUNC_REDUCTIONS:
+                method = getattr(functions, _UFUNC_REDUCTIONS[ufunc])
+                named = call.named if rest else {"axis": ZERO, **call.named}
+                return self._checked(method, [array, *rest], named, node)
+            case "outer", [one, other] if not call.named:
+                return functions.all_pairs(ufunc, *(self._vector(v, node) for v in (one, other)))
+        raise self.unsupported(node, "Write it as a loop.")
+
+    def inline(self, function: Any, args: list[Value], named: dict[str, Value]) -> Value:
+        if not function.__module__.startswith(routines.__name__):
             return super().inline(function, args, named)
         tree, live_ranges = _parsed(function)
-        source = _Routine(function, tree, self.where)
-        return self.expand(source, live_ranges, inspect.signature(function), args, named)
+        is_nested = isinstance(self.source, _Routine)
+        source = _Routine(function, tree, self.where, getattr(self.source, "text", self.text))
+        try:
+            return self.expand(source, live_ranges, inspect.signature(function), args, named)
+        except TranslationError as error:
+            if is_nested or error.reason.startswith(f"`{source.text}`"):
+                raise
+            reason = f"`{source.text}` cannot be translated for these arguments: {error.reason}"
+            raise source.caller.refuse(reason, error.remedy) from None
+
+    def check(self, condition: Expr, error: type[Exception], problem: str) -> None:
+        """In a routine, a check's message quotes the user's call."""
+        text, self.text = self.text, getattr(self.source, "text", self.text)
+        super().check(condition, error, problem)
+        self.text = text
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node, self.source:
+            case ast.Raise(ast.Call(ast.Name(kind), [ast.Constant(str(problem))])), _Routine():
+                self.check(ir.Const(ir.BOOL, False), self.source.outer(kind), problem)
+            case _:
+                super()._statement(node)
 
     def _vector(self, value: Any, node: ast.expr) -> Array:
         array = self.as_array(value, node)

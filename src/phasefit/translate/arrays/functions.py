@@ -150,9 +150,13 @@ class Functions(Shaping):
 
     def outer(self, a: Any, b: Any) -> Any:
         a, b = (v if len(v.shape) == 1 else self.flatten(v) for v in map(self._array, (a, b)))
+        return self.all_pairs(np.multiply, a, b)
+
+    def all_pairs(self, ufunc: np.ufunc, a: Array, b: Array) -> Any:
+        """`ufunc.outer(a, b)`, for two vectors."""
         shape = (*a.shape, *b.shape)
         column = self._build.window(a, shape, lambda at: at[:1])
-        return self._ufunc(np.multiply, column, self._build.window(b, shape, lambda at: at[1:]))
+        return self._ufunc(ufunc, column, self._build.window(b, shape, lambda at: at[1:]))
 
     def count(self, a: Any) -> Expr:
         """How many elements an array or a selection has."""

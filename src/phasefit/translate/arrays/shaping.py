@@ -54,14 +54,42 @@ class Shaping:
 
     def arange(self, *bounds: Any, dtype: Any = NONE) -> Any:
         build = self._build
-        ends = [build.pin(build.as_index(bound, self._node)) for bound in bounds]
-        if len(ends) not in (1, 2):
-            raise self._refuse("Give it a stop, or a start and a stop.")
-        start, stop = [ZERO, *ends][-2:]
-        length = build.pin(whole("max", whole("subtract", stop, start), ZERO))
+        if len(bounds) not in (1, 2, 3):
+            raise self._refuse("Give it a stop, a start and a stop, or those and a step.")
+        numbers = [build.as_scalar(each, self._node) for each in bounds]
+        start, stop, step = [ZERO, *numbers, ONE] if len(bounds) == 1 else [*numbers, ONE][:3]
+        is_float = any(each.dtype.kind == "f" for each in numbers)
+        kind = self._dtype(dtype, FLOAT if is_float else INT)
+        if not isinstance(step, Const) or not step.value:
+            raise self._refuse("Give it a constant step, or use np.linspace.")
+        if is_float and isinstance(start, Const) and isinstance(stop, Const) and kind == FLOAT:
+            # NumPy takes the spacing from the first two elements, as they are rounded.
+            count = len(np.arange(start.value, stop.value, step.value))
+            spacing = Const(FLOAT, float(start.value + step.value - start.value))
+
+            def element(at: Indices) -> Expr:
+                return build.binary("add", start, build.binary("multiply", at[0], spacing))
+
+            return build.computed([ir.integer(count)], kind, element)
+        first, end, stride = (self._whole_number(each) for each in (start, stop, step))
+        size = ir.integer(abs(int(step.value)))
+        distance = whole("subtract", *((end, first) if step.value > 0 else (first, end)))
+        if size != ONE:
+            distance = whole(
+                "floor_divide", whole("add", distance, ir.integer(size.value - 1)), size
+            )
+        length = build.pin(whole("max", distance, ZERO))
         return build.computed(
-            [length], self._dtype(dtype, INT), lambda at: whole("add", start, at[0])
+            [length], kind, lambda at: whole("add", first, whole("multiply", at[0], stride))
         )
+
+    def _whole_number(self, value: Expr) -> Expr:
+        """An integer, or a literal such as 2.0, as an int64."""
+        if isinstance(value, Const) and float(value.value).is_integer():
+            return ir.integer(int(value.value))
+        if value.dtype.kind == "f":
+            raise self._refuse("Give it integers or only constants, or use np.linspace.")
+        return self._build.pin(self._build.as_index(value, self._node))
 
     def eye(self, n: Any, *, dtype: Any = NONE) -> Any:
         size = self._build.pin(self._build.as_index(n, self._node))
@@ -166,6 +194,14 @@ class Shaping:
 
     def stack(self, arrays: Any) -> Any:
         return self.array(arrays)
+
+    def hstack(self, arrays: Any) -> Any:
+        items = arrays if isinstance(arrays, tuple) else ()
+        vectors = (self._array((v,) if isinstance(v, Expr) else v, 1) for v in items)
+        return self.concatenate(tuple(vectors))
+
+    def column_stack(self, arrays: Any) -> Any:
+        return self.transpose(self.array(self._array(arrays, 2)))
 
     def fill(self, a: Any, value: Any) -> Any:
         self._build.write(self._array(a), self._build.as_scalar(value, self._node))
