@@ -337,3 +337,104 @@ def structure_factor(positions, waves):
             total += np.exp(1j * (positions[i] * waves[k]).sum())
         out[k] = total
     return out
+
+
+@case(uniform((4_000_000,), (4_000_000,)))
+def scaled_sum(x, y):
+    for i in prange(len(x)):
+        y[i] += 2 * x[i]
+
+
+@case(
+    lambda draw, rows: (
+        draw.random(100_000),
+        draw.integers(100_000, size=rows(4_000_000)),
+        np.zeros(rows(4_000_000)),
+    )
+)
+def table_lookup(table, keys, out):
+    for i in prange(len(keys)):
+        out[i] = table[keys[i]]
+
+
+@case(uniform((1_000_000, 3), (1_000_000, 3)))
+def unit_vectors(x, out):
+    for i in prange(len(x)):
+        length = math.sqrt(x[i, 0] ** 2 + x[i, 1] ** 2 + x[i, 2] ** 2)
+        for k in range(3):
+            out[i, k] = x[i, k] / length
+
+
+@case(uniform((1000, 2000), (1000, 2000)))
+def stencil_with_edges(u, out):
+    for i in prange(u.shape[0]):
+        for j in range(u.shape[1]):
+            total = u[i, j]
+            if j > 0:
+                total += u[i, j - 1]
+            if j < u.shape[1] - 1:
+                total += u[i, j + 1]
+            if i > 0:
+                total += u[i - 1, j]
+            out[i, j] = total
+
+
+@case(uniform((4000, 500), (4000, 500)))
+def running_sums(x, out):
+    for i in prange(x.shape[0]):
+        total = 0.0
+        for j in range(x.shape[1]):
+            total += x[i, j]
+            out[i, j] = total
+
+
+@case(
+    lambda draw, rows: (
+        draw.random((rows(800), 1000)),
+        math.cos(0.3),
+        math.sin(0.3),
+        np.zeros((rows(800), 1000)),
+    )
+)
+def rotate_image(image, cos, sin, out):
+    height, width = image.shape
+    for i in prange(height):
+        for j in range(width):
+            y, x = cos * i - sin * j + 100, sin * i + cos * j - 100
+            if 0 <= y < height - 1 and 0 <= x < width - 1:
+                a, b = int(y), int(x)
+                u, v = y - a, x - b
+                upper = (1 - v) * image[a, b] + v * image[a, b + 1]
+                lower = (1 - v) * image[a + 1, b] + v * image[a + 1, b + 1]
+                out[i, j] = (1 - u) * upper + u * lower
+
+
+@case(uniform((200_000,), (200_000,)))
+def kepler(anomalies, out):
+    for i in prange(len(anomalies)):
+        mean = angle = 6 * anomalies[i]
+        for _ in range(30):
+            step = (angle - 0.6 * np.sin(angle) - mean) / (1 - 0.6 * np.cos(angle))
+            angle -= step
+            if abs(step) < 1e-12:
+                break
+        out[i] = 2 * np.arctan2(2 * np.sin(angle / 2), np.cos(angle / 2))
+
+
+@case(uniform((100_000, 10), (100_000,), (100_000,)), style="arrays")
+def present_value(cash, rates, out):
+    for i in prange(len(cash)):
+        out[i] = np.sum(cash[i] / (1 + rates[i]) ** np.arange(1, cash.shape[1] + 1))
+
+
+@case(uniform((1000, 501), (1000,)), style="arrays")
+def row_medians(x, out):
+    for i in prange(len(x)):
+        out[i] = np.median(x[i])
+
+
+@case(sparse(50_000, 20), style="arrays")
+def normalise_sparse_rows(starts, columns, values, x, out):
+    for i in prange(len(out)):
+        row = values[starts[i] : starts[i + 1]]
+        row /= np.sqrt((row**2).sum())

@@ -371,3 +371,40 @@ def mean_shift(x):
         if divmod(i, 7)[1] not in (1, 2) and all(v < 1 for v in x[i]):
             score += sum(a * b for a, b in zip(x[i], x[0], strict=True) if a > 0)
     return shifted, score
+
+
+@case(normal((40, 3)))
+def lennard_jones(r, box=3.0):
+    forces = np.zeros_like(r)
+    energy = 0.0
+    for i in range(len(r)):
+        for j in range(i + 1, len(r)):
+            d = r[i] - r[j]
+            d -= box * np.round(d / box)
+            r2 = d @ d
+            if r2 < 6.25:
+                inv6 = r2**-3
+                energy += 4 * (inv6 * inv6 - inv6)
+                f = 24 * (2 * inv6 * inv6 - inv6) / r2 * d
+                forces[i] += f
+                forces[j] -= f
+    return energy, forces
+
+
+@case(normal((N, 3), (N, 3), 3))
+def boris_push(x, v, b, dt=0.01):
+    for i in range(len(x)):
+        t = 0.5 * dt * b
+        s = 2 * t / (1 + np.dot(t, t))
+        half = v[i] + np.cross(v[i], t)
+        v[i] += np.cross(half, s)
+        x[i] += dt * v[i]
+
+
+@case(lambda draw: [draw.integers(256, size=(70, 9), dtype=np.uint8)])
+def median_filter(img):
+    out = img.copy()
+    for i in range(1, img.shape[0] - 1):
+        for j in range(1, img.shape[1] - 1):
+            out[i, j] = np.median(img[i - 1 : i + 2, j - 1 : j + 2])
+    return out

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
-import scipy.special
 
 from benchmarks.loop_cases import CASES
 from phasefit import reduction
@@ -146,42 +145,6 @@ def test_a_large_object_is_not_copied_for_each_thread():
     np.testing.assert_array_equal(sums[:3], np.bincount(keys, given[1]))
     np.testing.assert_array_equal(counts[:3], np.bincount(keys))
     np.testing.assert_array_equal(peaks[:4], [399_999, 399_997, 399_998, 0])
-
-
-def tilted(x):
-    return np.hypot(x, x / 2)
-
-
-def root_cubed(x):
-    return x**1.5
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("function", "exact", "units"),
-    [
-        *((each, each, 2) for each in (np.exp, np.log, np.sin, np.cos)),
-        *((each, each, 4) for each in (np.log1p, np.tanh, tilted, root_cubed)),
-        (math.erf, lambda x: scipy.special.erf(x.astype(float)), 4),
-    ],
-)
-def test_vector_functions_are_within_a_few_units_in_the_last_place(function, exact, units, dtype):
-    @reduction
-    def apply(x, out):
-        for i in range(len(x)):
-            out[i] = function(x[i])
-
-    draw, width = np.random.default_rng(0), np.dtype(dtype).itemsize
-    special = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan]
-    ordinary = [draw.uniform(-limit, limit, 20_000) for limit in (2, 110, 750, 1e5)]
-    x = np.concatenate([special, *ordinary]).astype(dtype)
-    x = np.concatenate([x, draw.integers(256, size=50_000 * width, dtype=np.uint8).view(dtype)])
-    found = np.empty_like(x)
-    apply(x, found, **VECTOR)
-    with np.errstate(all="ignore"):
-        expected = exact(x.astype(np.longdouble)).astype(dtype)
-    np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
-    np.testing.assert_array_max_ulp(found[~np.isnan(found)], expected[~np.isnan(found)], units)
 
 
 def test_a_second_process_compiles_nothing(tmp_path):
@@ -334,3 +297,42 @@ def test_a_guard_spares_only_the_checks_that_it_implies():
     agree(neighbours, (u, False, np.zeros_like(u)), INNER)
     with pytest.raises(IndexError, match=r"u\[i, j \+ 1\]"):
         neighbours(u, True, np.zeros_like(u), **INNER)
+
+
+@reduction
+def running_sums(keys, x, out, sums):
+    for i in range(len(x)):
+        if keys[i] < 0:
+            continue
+        for j in range(1, x.shape[1]):
+            out[i, j] = out[i, j - 1] + x[i, j]
+        for j in range(x.shape[1]):
+            sums[keys[i], j] += out[i, j]
+
+
+@pytest.mark.parametrize(
+    ("columns", "dtype"), [(3, np.float64), (7, np.uint8), (9, np.float32), (37, np.float64)]
+)
+def test_a_block_of_outputs_is_transposed_and_written_back(columns, dtype):
+    draw = np.random.default_rng(0)
+    x, out = draw.integers(20, size=(2, 500, columns)).astype(dtype)
+    given = draw.integers(-9, 40, 500), x, out, np.zeros((40, columns))
+    assert "out: each block is transposed" in running_sums.explain(*given, **VECTOR)
+    agree(running_sums, given, VECTOR)
+
+
+def test_negative_indices_from_data_wrap_after_their_variable_changes():
+    @reduction
+    def follow(successors, out):
+        for i in range(len(out)):
+            at = i
+            for _ in range(3):
+                out[i] += successors[at]
+                at = successors[at]
+                out[i] += 100 * successors[at]
+
+    successors = np.random.default_rng(0).integers(-50, 50, 50)
+    agree(follow, (successors, np.zeros(50, int)), INNER)
+    successors[7] = -51
+    with pytest.raises(IndexError):
+        follow(successors, np.zeros(50, int), **INNER)

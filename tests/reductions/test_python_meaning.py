@@ -275,7 +275,33 @@ def test_explain_says_which_loop_is_sequential_and_changes_nothing():
 
 def test_time_steps_are_compiled_once():
     relax(np.ones(9), 50, False, **CPU)
-    assert len(relax._variants[1]._forms) == 1
+    assert len(relax._caches[1]._specialisations) == 1
+
+
+def test_a_slice_that_shrinks_with_each_step_is_not_compiled_for_each():
+    @reduction
+    def eliminate(a):
+        for k in range(len(a) - 1):
+            for i in range(k + 1, len(a)):
+                a[i, k:] -= a[i, k] / a[k, k] * a[k, k:]
+
+    agree(eliminate, [np.random.default_rng(0).random((30, 30)) + 30 * np.eye(30)], CPU)
+    assert len(eliminate._caches[1]._kernels) <= 3
+
+
+@everywhere
+def test_a_step_that_indexes_an_array_is_still_checked(placement):
+    @reduction
+    def history(u, first, last):
+        for t in range(first, last):
+            for i in range(1, u.shape[1]):
+                u[t + 1, i] = u[t, i - 1] + u[t, i]
+
+    u = np.random.default_rng(0).random((6, 70))
+    agree(history, (u, 0, 5), placement)
+    assert len(history._caches[1]._specialisations) == 1
+    with pytest.raises(IndexError):
+        history(u, 0, 6, **placement)
 
 
 def test_where_no_loop_is_parallel_both_reasons_are_given():

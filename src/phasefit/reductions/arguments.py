@@ -21,7 +21,7 @@ from phasefit.translate.values import Static
 ARRAYS = (np.ndarray, DeviceArray)
 INTEGERS, _NUMBERS = (int, np.integer), (int, float, complex, np.number, np.bool_)
 _SEQUENCES = (list, tuple, range, bytes, bytearray)
-_PLAIN_TYPES = frozenset((np.ndarray, DeviceArray, int, float, type(None)))
+PLAIN_TYPES = frozenset((np.ndarray, DeviceArray, int, float, type(None)))
 
 
 class _Frozen(np.ndarray):
@@ -41,7 +41,7 @@ def adopt(names: Iterable[str], variables: Mapping[str, Any]) -> dict[str, Any]:
     for name in names:
         if name in variables:
             value = variables[name]
-            if type(value) not in _PLAIN_TYPES:
+            if type(value) not in PLAIN_TYPES:
                 is_sequence = isinstance(value, _SEQUENCES)
                 value = _frozen_array(value) if is_sequence else foreign.adopt(value, name)
             values[name] = value

@@ -18,6 +18,7 @@ from phasefit.errors import InputError
 from phasefit.placement import ranks
 from phasefit.reductions import pickling
 from phasefit.reductions.across import Across
+from phasefit.reductions.arguments import PLAIN_TYPES
 from phasefit.reductions.call import Call
 from phasefit.reductions.extraction import LoopExtractor, SourceLoop
 from phasefit.reductions.runner import Refusal, Runner, reason_of
@@ -51,10 +52,9 @@ class Reduction:
             self._caches = [LoopCache(source_loop) for source_loop in self._extractor.source_loops]
             self._plain = pickling.renamed(plain, f"{plain.__qualname__}._plain")
             self._code, _BY_PLAIN_FUNCTION[self._plain] = plain.__code__, self
-        self._host.__defaults__, self._host.__kwdefaults__ = (
-            plain.__defaults__,
-            plain.__kwdefaults__,
-        )
+        host, defaults, named = self._host, plain.__defaults__, plain.__kwdefaults__
+        if host.__defaults__ is not defaults or host.__kwdefaults__ is not named:
+            host.__defaults__, host.__kwdefaults__ = defaults, named
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         plain, is_named = self.py_func, pickling.is_named(self, self.py_func)
@@ -82,7 +82,8 @@ class Reduction:
         With `comm`, an mpi4py communicator, each rank passes its own rows and gets the totals.
         """
         self._refresh()
-        args, named = self._shaped(args, named)
+        if named or not PLAIN_TYPES.issuperset(map(type, args)):
+            args, named = self._shaped(args, named)
         if comm is not None:
             with ranks.together(comm) as group:
                 if group.size > 1:

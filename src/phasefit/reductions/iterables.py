@@ -29,6 +29,7 @@ class Iterable:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         self.tree = core = self._cut(loop.iter)
+        self.names = {node.id for node in ast.walk(loop.iter) if isinstance(node, ast.Name)}
         self.backwards = False
         while isinstance(core, ast.Call) and callee(core) in ("reversed", "list"):
             core, self.backwards = core.args[0], self.backwards ^ (callee(core) == "reversed")

@@ -11,6 +11,7 @@ from phasefit.reductions.extraction import RANGE, SourceLoop
 from phasefit.reductions.independence import accesses
 from phasefit.reductions.loop import Arguments
 from phasefit.translate import ir
+from phasefit.translate.arrays.tensors import Notes
 from phasefit.translate.arrays.variables import Widen
 from phasefit.translate.assumptions import Assumptions
 from phasefit.translate.language import Language, lower_loop
@@ -69,6 +70,8 @@ class LoweredLoop:
         wanted = self._needed | {
             part for part in self._origins(ir.For) if getattr(part, "name", "") not in changing
         }
+        start_changes = not source_loop.changing.isdisjoint(source_loop.iterable.names)
+        self._largest_first_row = 0 if start_changes else _LARGEST_FIRST_ROW
         self.integers = [
             name
             for name in names[:-1]
@@ -81,9 +84,10 @@ class LoweredLoop:
         while True:
             examples = self.with_replacements(values)
             kinds = {name: given.kind(value) for name, value in examples.items()}
+            kinds[RANGE] = Static(range)
+            notes = Notes(examples, self.assumptions, self.source_loop.changing)
             try:
-                kinds[RANGE] = Static(range)
-                return lower_loop(self.source_loop.source, kinds, examples, self.assumptions)
+                return lower_loop(self.source_loop.source, kinds, notes)
             except Widen as wider:
                 is_array = isinstance(values[wider.name], given.ARRAYS)
                 self.replaced[wider.name] = None if is_array else wider.shape, wider.dtype
@@ -163,7 +167,7 @@ class LoweredLoop:
             value if abs(value) <= _LARGEST_CONSTANT or name in needed else None
             for name, value in ((name, int(arguments[name])) for name in self.integers)
         )
-        first = rows.start if rows.step > 1 else min(rows.start, _LARGEST_FIRST_ROW)
+        first = rows.start if rows.step > 1 else min(rows.start, self._largest_first_row)
         return Sizes(shapes, constants, first, rows.step)
 
     def _is_constant(self, name: str, axis: int, size: int) -> bool:

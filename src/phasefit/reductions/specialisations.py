@@ -2,8 +2,9 @@
 
 import builtins
 import copy
+import functools
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +16,7 @@ from phasefit.reductions.bounds import measures_of
 from phasefit.reductions.extraction import SourceLoop
 from phasefit.reductions.loop import Kernel, Loop
 from phasefit.reductions.lowered import LoweredLoop, Sizes
-from phasefit.translate.assumptions import measure
+from phasefit.translate.assumptions import Assumptions, measure
 from phasefit.translate.source import Capture, Outer
 
 Options = Mapping[str, Any]
@@ -41,20 +42,32 @@ class Specialisation:
         found = next((each for each in known if each.assumptions.hold_for(measures)), None)
         self.analysis = found or Analysis(lowered, sizes, measures)
         known += [] if found else [self.analysis]
-        asked = lowered.assumptions.variables() | self.analysis.assumptions.variables()
-        # The variables whose values matter, beside their types.
-        self.valued = {
-            n for n, own in lowered.parameters.items() if own in {*asked, *lowered.integers}
-        }
+        # The integers whose values are compiled in.
+        self.valued = {n for n, own in lowered.parameters.items() if own in lowered.integers}
+        self._measures = {**measure(arguments), **measures}
         arrays = {name: arguments[name] for name in lowered.arrays}
         written = lowered.written & arrays.keys()
         self.check_writes = given.WriteCheck(arrays, written, lowered.user_names, lowered.where)
         self.on_card = [name for name, each in arrays.items() if type(each) is DeviceArray]
         self.writes_on_host = not written.issubset(self.on_card)
         self.workspaces: dict[Hashable, Any] = {}  # The GPU back end's.
-        self.is_current = _Captures(lowered.captures).are_current
+        self._captures = _Captures(lowered.captures, lowered.captured.values())
         # The key of this form may hold their ids.
         self._kept_alive = [each for each in values.values() if not isinstance(each, given.ARRAYS)]
+
+    @functools.cached_property
+    def _assumptions_hold(self) -> Callable[[Mapping[str, Any]], bool] | None:
+        """The test of integers that may change from call to call, such as a time step's number."""
+        assumptions = Assumptions()
+        assumptions.answers = self.lowered.assumptions.answers | self.analysis.assumptions.answers
+        asked = assumptions.variables()
+        free = {own: name for name, own in self.lowered.parameters.items() if own in asked}
+        return assumptions.checker(self._measures, free) if free else None
+
+    def is_valid_for(self, values: Mapping[str, Any]) -> bool:
+        """Whether this still serves for inputs that have the same key in the cache."""
+        hold = self._assumptions_hold
+        return self._captures.are_current() and (hold is None or hold(values))
 
 
 class LoopCache:
@@ -76,12 +89,7 @@ class LoopCache:
         values = given.adopt(self.source_loop.inputs, variables)
         key = self._key(values, rows)
         specialisation = self._specialisations.get(key)
-        # An outside array is not in the key, and may have been reshaped.
-        if (
-            specialisation is None
-            or specialisation.lowered.captured
-            or not specialisation.is_current()
-        ):
+        if specialisation is None or not specialisation.is_valid_for(values):
             specialisation = self._specialise(values, rows, key)
         return values, specialisation
 
@@ -136,9 +144,11 @@ class _Captures:
     Most are entries of modules' dictionaries, which are all compared in one step.
     """
 
-    def __init__(self, captures: list[Capture]) -> None:
+    def __init__(self, captures: list[Capture], arrays: Iterable[Any]) -> None:
         found = {capture: _entries(capture) for capture in captures}
         self._others = [each.is_current for each, entries in found.items() if not entries]
+        # A global array is not in the cache's key, and may be given another shape in place.
+        self._others += [functools.partial(_is_still, a, given.fingerprint(a)) for a in arrays]
         entries = [entry for entries in found.values() for entry in entries]
         self._tables, self._names = [table for table, _ in entries], [name for _, name in entries]
         self._values = list(map(dict.get, self._tables, self._names))
@@ -148,6 +158,10 @@ class _Captures:
         return all(map(operator.is_, values, self._values)) and all(
             map(operator.call, self._others)
         )
+
+
+def _is_still(array: Any, fingerprint: object) -> bool:
+    return given.fingerprint(array) == fingerprint
 
 
 def _entries(capture: Capture) -> list[tuple[dict[str, Any], str]]:

@@ -65,6 +65,19 @@ def evaluate(node: Expr, measures: Measures) -> int | None:
     return None
 
 
+def _as_function(node: Expr, measures: Measures, free: Mapping[str, str]) -> Callable[..., Any]:
+    """`evaluate` as a function of the free variables, with all the rest worked out beforehand."""
+    if ir.reads(node).isdisjoint(free):
+        value = evaluate(node, measures)
+        return lambda values: value
+    if isinstance(node, ir.Var):
+        name = free[node.name]
+        return lambda values: int(values[name])
+    parts = [_as_function(operand, measures, free) for operand in ir.operands(node)]
+    apply = _OPERATORS[node.op] if isinstance(node, Apply) else int
+    return lambda values: apply(*[part(values) for part in parts])
+
+
 def affine(node: Expr) -> tuple[dict[Expr, int], int]:
     """An int64 as a sum: the factor of each term that is no sum itself, and a constant."""
     terms: Counter[Expr] = Counter()
@@ -100,6 +113,25 @@ class Assumptions:
 
     def hold_for(self, measures: Measures) -> bool:
         return all(evaluate(each, measures) == answer for each, answer in self.answers.items())
+
+    def checker(self, measures: Measures, free: Mapping[str, str]) -> Callable[[Any], bool]:
+        """A quick form of `hold_for`, for calls that differ from this one only in some integers.
+
+        `free` maps each of those integers to the name under which the result will look it up.
+        """
+        tests = [
+            (_as_function(question, measures, free), answer)
+            for question, answer in self.answers.items()
+            if not ir.reads(question).isdisjoint(free)
+        ]
+
+        def holds(values: Measures) -> bool:
+            try:
+                return all(function(values) == answer for function, answer in tests)
+            except ZeroDivisionError:
+                return False
+
+        return holds
 
     def variables(self) -> set[str]:
         return set().union(*map(ir.reads, self.answers))

@@ -11,7 +11,6 @@ from typing import Any
 
 from phasefit.translate import ir
 from phasefit.translate.arrays.tensors import Notes, StartAgain
-from phasefit.translate.assumptions import Assumptions
 from phasefit.translate.jitted import WithJitted
 from phasefit.translate.mixed import without_cases
 from phasefit.translate.source import Source
@@ -53,14 +52,11 @@ class Language(WithJitted):
         return without_cases(replace(loop, body=(*self.row_arrays, *loop.body)))
 
 
-def lower_loop(
-    source: Source, kinds: Mapping[str, Kind], examples: Mapping[str, Any], assumptions: Assumptions
-) -> Language:
-    """Lower a function for arguments of these kinds, such as `examples`.
+def lower_loop(source: Source, kinds: Mapping[str, Kind], notes: Notes) -> Language:
+    """Lower a function for arguments of these kinds.
 
-    What it takes for granted about their sizes is added to `assumptions`.
+    `notes` has the arguments of the call at hand, and receives what is assumed about their sizes.
     """
-    notes = Notes(examples, assumptions)
     while True:
         with contextlib.suppress(StartAgain):
             return lower_with_types(Language, source, kinds, True, notes)

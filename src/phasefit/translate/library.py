@@ -41,15 +41,14 @@ def scalar_function(function: Any) -> Callable[..., Expr] | None:
     if isinstance(function, type) and issubclass(function, np.generic):
         dtype = np.dtype(function)
         return partial(_construct, dtype) if is_supported(dtype) else None
-    if name := scipy_name(function):
-        return _SPECIAL_RULES.get(name)
-    return next((rule for known, rule in _RULES.items() if known is function), None)
+    special = _SPECIAL_RULES.get(scipy_name(function))
+    return next((rule for known, rule in _RULES.items() if known is function), special)
 
 
-def scipy_name(function: Any) -> str | None:
-    """A function's name in `scipy.special`, if it is from there. This does not import SciPy."""
+def scipy_name(function: Any) -> str:
+    """A function's name in `scipy.special`, or "". This does not import SciPy."""
     name = getattr(function, "__name__", "")
-    return name if getattr(sys.modules.get("scipy.special"), name, None) is function else None
+    return name if getattr(sys.modules.get("scipy.special"), name, None) is function else ""
 
 
 def _construct(dtype: np.dtype, build: Arithmetic, value: Expr) -> Expr:

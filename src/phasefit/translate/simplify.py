@@ -136,15 +136,20 @@ class _Pass:
                 return index
             case "wrap", (index, extent) if self.ranges.of(index)[1] < 0:
                 return self.fold(Apply(ir.INT, "add", (index, extent), weak=True))
-            case "within", (index, extent) if self._at_most(_ZERO, index):
-                after = whole("add", index, ir.integer(1))
-                if self.stops.get(index) == extent or self._at_most(after, extent):
-                    return Const(ir.BOOL, True)
+            case "within", (index, extent) if self._is_within(index, extent):
+                return Const(ir.BOOL, True)
             case _, (other, Const(value=value)) if integral and _NEUTRAL.get(op) == value:
                 return other
             case "add" | "multiply", (Const(value=value), other) if integral:
                 return other if _NEUTRAL[op] == value else node
         return node
+
+    def _is_within(self, index: Expr, extent: Expr) -> bool:
+        """Whether -extent <= index < extent."""
+        if not (self._at_most(_ZERO, index) or self._at_most(whole("negative", extent), index)):
+            return False
+        after = whole("add", index, ir.integer(1))
+        return self.stops.get(index) == extent or self._at_most(after, extent)
 
     def _at_most(self, low: Expr, high: Expr) -> bool:
         if self.ranges.of(low)[1] <= self.ranges.of(high)[0]:

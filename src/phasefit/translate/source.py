@@ -11,12 +11,13 @@ import linecache
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from phasefit.translate.ir import Location
 
 MISSING: Any = object()
+_METHODS = MethodType | BuiltinMethodType  # Each look-up makes a new object of these.
 _NAMING = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_FAST", "STORE_FAST")
 
 
@@ -90,7 +91,7 @@ def _is_equal(one: Any, other: Any) -> bool:
     if isinstance(one, tuple | list):
         pairs = zip(one, other, strict=False)
         return len(one) == len(other) and all(a is b or _is_equal(a, b) for a, b in pairs)
-    return isinstance(one, int | float | complex | str | MethodType) and one == other
+    return isinstance(one, int | float | complex | str | _METHODS) and one == other
 
 
 def python_function(candidate: Any) -> FunctionType | None:

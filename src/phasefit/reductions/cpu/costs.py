@@ -15,12 +15,13 @@ from phasefit.reductions.tiling import constant_range
 from phasefit.translate import ir
 from phasefit.translate.assumptions import affine
 from phasefit.translate.library import FLOAT_FUNCTIONS
-from phasefit.translate.llvm.operators import INLINE_FUNCTIONS
+from phasefit.translate.llvm.operators import INLINE_FUNCTIONS, is_simple_exponent
 
 # Cycles for one scalar, and for one whole vector.
-_SIMPLE, _ROOT, _ELEMENTARY, _DIVISION = (0.3, 0.7), (4.0, 10.0), (10.0, 25.0), (7.0, 24.0)
+_SIMPLE, _ROOT, _ELEMENTARY, _DIVISION = (0.3, 0.7), (4.0, 10.0), (15.0, 25.0), (7.0, 24.0)
 # Cycles for each element.
 _LIBRARY_CALL, _GATHER, _SCATTER, _STRIDED, _TRANSPOSITION = 40.0, 2.0, 8.0, 1.5, 0.5
+_LANE_UPDATE, _WRITE_BACK, _WIDE_WRITE_BACK, _NARROW_ROW = 2.0, 1.0, 4.0, 64
 # Cycles for each loop: to start it, and to add up its lanes.
 _ENTRY, _FOLD = 2.0, 6.0
 # The share of lanes at work where rows leave a loop at different times. A search with `break` is
@@ -35,6 +36,8 @@ _ADVANTAGE = 1.2  # The estimate for inner loops must be this much better.
 def inner_is_quicker(across: Plan, inner: Plan) -> bool:
     along = _Along(inner).block(inner.scalar.body)
     staging = _TRANSPOSITION * sum(region.size for region in across.stages.values())
+    for size in (across.stages[name].size for name in across.written_back):
+        staging += size * (_WRITE_BACK if size <= _NARROW_ROW else _WIDE_WRITE_BACK)
     rows = _Across(across, Variance(across.scalar.body, across.loop.counter))
     return _ADVANTAGE * along < staging + rows.block(across.scalar.body)
 
@@ -58,6 +61,8 @@ class _Along:
         if not isinstance(node, ir.For):
             return own
         trips = _trips(node, self.plan)
+        if _converges(node):
+            return _STALLS * trips * self.block(node.body, node.counter)
         lanes = min(self._lanes(node), 1 << (int(trips).bit_length() - 1)) if trips >= 8 else 1
         fold = _FOLD * (lanes > 1 and bool(running_totals(node)))
         return (
@@ -68,14 +73,9 @@ class _Along:
         """How many iterations LLVM can run at once."""
         steps = list(ir.walk(loop.body))
         parts = [part for node in steps for part in _parts(node)]
-        assigned: set[str] = set()
-        for node in steps:  # A variable that is read before it is set comes from the last trip.
-            stale = {ir.target(n) for n in steps if isinstance(n, ir.Assign)} - assigned
-            if (ir.reads(node) & stale) - running_totals(loop).keys():
-                return 1
-            assigned |= {node.name} if isinstance(node, ir.Assign) else set()
         if (
-            not is_innermost(loop)
+            _has_recurrence(loop)
+            or not is_innermost(loop)
             or self.plan.pace.ticks_inside(loop)
             or any(isinstance(node, ir.Check | ir.Break) for node in steps)
             or any(_scalar_only(part) for part in parts)
@@ -88,6 +88,8 @@ class _Along:
         if isinstance(part, Access) and counter and not self._in_order(part, counter):
             return _STRIDED
         scalar, vector = _cycles(part)
+        if isinstance(part, ir.Expr):
+            width = min(width, self.plan.target.vector_bytes // part.dtype.itemsize)
         return scalar if width == 1 else vector / width
 
     def _in_order(self, access: Access, counter: str) -> bool:
@@ -116,10 +118,9 @@ class _Across:
             return own
         trips = _trips(node, self.plan) if isinstance(node, ir.For) else _TRIPS_BY_DATA
         by_data = isinstance(node, ir.While) or _depends_on_data(node, self.plan)
-        is_search = isinstance(node, ir.For) and any(
-            isinstance(each, ir.Break) for each in ir.exits(node.body)
-        )
-        busy = _BUSY_IN_SEARCH if is_search else _BUSY_LANES if by_data else 1
+        busy = _BUSY_LANES if by_data else 1
+        if isinstance(node, ir.For) and _has_break(node):
+            busy = _BUSY_LANES if _converges(node) else _BUSY_IN_SEARCH
         return own + trips * self.block(node.body, True) / (
             busy if self.variance.diverges(node) else 1
         )
@@ -136,7 +137,7 @@ class _Across:
     def _part(self, part: ir.Expr | ir.Stmt) -> float:
         plan, (scalar, vector) = self.plan, _cycles(part)
         if isinstance(part, ir.Accumulate) and self.variance.varies(*part.indices):
-            return _STRIDED
+            return _LANE_UPDATE
         if isinstance(part, ir.Accumulate) and part.array not in plan.partials:
             vector += _FOLD * plan.register_lanes(part.value.dtype) / plan.lanes
         elif isinstance(part, ir.Load | ir.Store) and not self._is_vector(part):
@@ -165,6 +166,28 @@ class _Across:
         return is_staged or plan.is_adjacent(access.array, varying[0])
 
 
+def _has_break(loop: ir.For) -> bool:
+    return any(isinstance(each, ir.Break) for each in ir.exits(loop.body))
+
+
+def _has_recurrence(loop: ir.For) -> bool:
+    """Whether an iteration needs a value from the one before, other than a running total."""
+    steps = list(ir.walk(loop.body))
+    unset = {node.name for node in steps if isinstance(node, ir.Assign)} - running_totals(
+        loop
+    ).keys()
+    for node in steps:
+        if ir.reads(node) & unset:
+            return True
+        unset.discard(ir.target(node))
+    return False
+
+
+def _converges(loop: ir.For) -> bool:
+    """Whether a loop refines a value until it is good enough, as Newton's method does."""
+    return _has_break(loop) and _has_recurrence(loop)
+
+
 def _parts(node: ir.Stmt) -> list[ir.Expr | ir.Stmt]:
     """What a statement computes, leaving out the arithmetic of indices."""
     found: list[ir.Expr | ir.Stmt] = [node] if isinstance(node, Access | ir.Check) else []
@@ -184,7 +207,9 @@ def _cycles(part: ir.Expr | ir.Stmt) -> tuple[float, float]:
     match part:
         case ir.Apply(_, "sqrt" | "divide"):
             return _ROOT
-        case ir.Apply(_, op) if op in INLINE_FUNCTIONS:
+        case ir.Apply(_, "power", (_, ir.Const(value=exponent))) if is_simple_exponent(exponent):
+            return _ROOT
+        case ir.Apply(dtype, op) if op in INLINE_FUNCTIONS and dtype.kind == "f":
             return _ELEMENTARY
         case ir.Apply(dtype, "floor_divide" | "remainder", (_, by)) if dtype.kind != "f":
             return _SIMPLE if isinstance(by, ir.Const) else _DIVISION

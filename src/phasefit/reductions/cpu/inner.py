@@ -8,6 +8,7 @@ LLVM leaves a loop scalar if it may stop halfway, or if the order of its additio
 - a variable that is only added to may be summed in any order.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -19,7 +20,7 @@ from phasefit.reductions.independence import unwrapped
 from phasefit.reductions.loop import Loop
 from phasefit.reductions.tiling import constant_range
 from phasefit.translate import ir
-from phasefit.translate.assumptions import affine, whole
+from phasefit.translate.assumptions import affine, evaluate, whole
 from phasefit.translate.ir import BOOL, INT, Apply, Block, Const, Expr, Var, predicate
 from phasefit.translate.llvm.operators import INLINE_FUNCTIONS
 
@@ -28,6 +29,7 @@ Ends = tuple[Expr, ...]  # The least and the greatest value of a counter.
 _ZERO, _ONE = ir.integer(0), ir.integer(1)
 # Within these, an index cannot wrap around between a loop's two ends.
 _LARGEST_FACTOR, _MOST_TRIPS = 2**20, 2**40
+_MOST_UNROLLED_TRIPS, _MOST_UNROLLED_STATEMENTS = 9, 400
 _BRIEF, _HEAVY = range(4, 256), (*INLINE_FUNCTIONS, "divide", "min", "max", "minimum", "maximum")
 # For such a loop: one vector at a time, and the last one masked.
 BRIEF_HINTS = """!0 = distinct !{!0, !1, !2}
@@ -38,7 +40,7 @@ BRIEF_HINTS = """!0 = distinct !{!0, !1, !2}
 class InnerLoops:
     def __init__(self, loop: Loop) -> None:
         self._totals, self._types = loop.totals, dict(loop.function.types)
-        body = self._block(guarded_indices(loop))
+        body = self._block(_unrolled(guarded_indices(loop), in_loop=False))
         self.function = replace(loop.function, body=body, types=self._types)
 
     def _block(self, block: Block) -> Block:
@@ -60,11 +62,46 @@ class InnerLoops:
         self._types[name] = dtype
         return Var(dtype, name)
 
+    def _with_rotating_sums(self, loop: ir.For) -> Block:
+        """Split each float sum of a scalar loop into parts that take the terms in turn.
+
+        An addition then need not wait for the one before it.
+        """
+        before: list[ir.Stmt] = []
+        after: list[ir.Stmt] = []
+        sums = {name for name, op in running_totals(loop).items() if op == "add"}
+
+        def rotated(block: Block) -> Iterator[ir.Stmt]:
+            for node in block:
+                if (
+                    isinstance(node, ir.Assign)
+                    and node.name in sums
+                    and node.value.dtype.kind == "f"
+                ):
+                    where, dtype = node.where, node.value.dtype
+                    total, (second, third, newest) = (
+                        Var(dtype, node.name),
+                        (self._variable(dtype) for _ in range(3)),
+                    )
+                    yield ir.Assign(where, newest.name, node.value)
+                    for variable, value in itertools.pairwise((total, second, third, newest)):
+                        yield ir.Assign(where, variable.name, value)
+                    before.extend(
+                        ir.Assign(where, v.name, Const(dtype, -0.0)) for v in (second, third)
+                    )
+                    rest = Apply(dtype, "add", (second, third))
+                    after.append(ir.Assign(where, total.name, Apply(dtype, "add", (total, rest))))
+                else:
+                    yield ir.map_blocks(node, lambda inner: tuple(rotated(inner)))
+
+        loop = replace(loop, body=tuple(rotated(loop.body)))
+        return (*before, loop, *after)
+
     def _gathered(self, loop: ir.For) -> Block:
         steps = list(ir.walk(loop.body))
         changing = {loop.counter, *map(ir.target, steps)}
         if not all(_is_of_arithmetic(node) for node in steps if isinstance(node, ir.Check)):
-            return (loop,)
+            return self._with_rotating_sums(loop)
         before: list[ir.Stmt] = []
         after: list[ir.Stmt] = []
 
@@ -88,6 +125,38 @@ class InnerLoops:
         # An index is valid only if the loop has run.
         ran = predicate("less" if loop.step > 0 else "greater", loop.start, loop.stop)
         return (ir.If(loop.where, ran, (*before, loop, *after)),) if after else (loop,)
+
+
+def _unrolled(block: Block, in_loop: bool) -> Block:
+    """Write out the short loops inside other loops, so that those become innermost."""
+    result: list[ir.Stmt] = []
+    for node in block:
+        if in_loop and isinstance(node, ir.For) and (copies := _copies(node)) is not None:
+            result += copies
+        else:
+            inside = in_loop or isinstance(node, ir.For)
+            result.append(ir.map_blocks(node, partial(_unrolled, in_loop=inside)))
+    return tuple(result)
+
+
+def _copies(loop: ir.For) -> Block | None:
+    """A loop's iterations one after another, or None if they are unknown or too many."""
+    start, stop = evaluate(loop.start, {}), evaluate(loop.stop, {})
+    if start is None or stop is None or any(ir.exits(loop.body)):
+        return None
+    if len(values := range(start, stop, loop.step)) > _MOST_UNROLLED_TRIPS:
+        return None
+    counter = Var(INT, loop.counter)
+    copies: Block = ()
+    for value in values:
+        body = tuple(ir.substitute(node, {counter: ir.integer(value)}) for node in loop.body)
+        copies += _unrolled(body, in_loop=True)
+        steps = list(ir.walk(copies))
+        if len(steps) > _MOST_UNROLLED_STATEMENTS or any(
+            isinstance(n, ir.For | ir.While) for n in steps
+        ):
+            return None
+    return copies
 
 
 def is_innermost(loop: ir.For | ir.While) -> bool:

@@ -1,5 +1,6 @@
 """A loop on the CPU: chooses the plan and the threads for a call's arguments, and runs it."""
 
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -30,6 +31,8 @@ _BUSY_COPIES, _ROWS_PER_ELEMENT = 64 << 20, 2
 # A kernel keeps its small launches for a few shapes. Of larger ones, the process keeps the latest.
 _LARGEST_KEPT, _MOST_SHAPES = 16 << 20, 4
 
+_SHAPE, _GEOMETRY = operator.attrgetter("shape"), operator.attrgetter("shape", "strides")
+
 
 class CpuKernel:
     _large_idle: ClassVar[list[tuple[Launch, int]]] = []
@@ -59,13 +62,16 @@ class CpuKernel:
         load(self.source(arguments, rows), native.host())
 
     def run(self, arguments: Arguments, rows: range) -> dict[str, np.ndarray]:
-        key: list[Hashable] = [rows, id(native.host())]
-        for name in self._arrays:
-            key += arguments[name].shape, arguments[name].strides
-        key += [arguments[name].size for name in self.loop.totals]
-        key += [arguments[name] for name in self._effort.variables]
+        value_of = arguments.__getitem__
+        key = (
+            rows,
+            id(native.host()),
+            *map(_GEOMETRY, map(value_of, self._arrays)),
+            *map(_SHAPE, map(value_of, self.loop.totals)),
+            *map(value_of, self._effort.variables),
+        )
         try:  # A launch is out of the list while it runs, for other threads may call too.
-            launch, limit = self._launches[tuple(key)].pop()
+            launch, limit = self._launches[key].pop()
         except (KeyError, IndexError):
             launch, limit = None, 0
         if launch is None or (limit and limit != pool.count()):
@@ -75,7 +81,7 @@ class CpuKernel:
         if is_kept:
             if len(self._launches) > _MOST_SHAPES:
                 self._launches = {}
-            idle = self._launches.setdefault(tuple(key), [])
+            idle = self._launches.setdefault(key, [])
             if launch.nbytes > _SMALL_OBJECT:
                 previous, CpuKernel._large_idle = CpuKernel._large_idle, idle
                 previous.clear()

@@ -9,6 +9,7 @@ again.
 import ctypes
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -30,6 +31,16 @@ _WATCHER, _DUE, _STOPPED, _EXCEPTION = range(4)  # See signals.ll.
 # A repeated run starts at the end where the last one stopped, whose rows may still be in the cache.
 _directions = itertools.cycle((0, 1))
 
+_main_thread = threading.main_thread().ident  # Only this one can run signal handlers.
+
+
+def _note_fork() -> None:
+    global _main_thread
+    _main_thread = threading.get_ident()
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
 load = functools.lru_cache(maxsize=1024)(native.Program)
 
 
@@ -45,6 +56,11 @@ class Launch:
         self._words = words = np.zeros((stretches, frame.HEADER + len(source.inputs)), np.int64)
         self._address, self._first = words.ctypes.data, words.ravel().data
         self._watch = (ctypes.c_uint64 * (_EXCEPTION + 3))()
+        self._watch_address, self._chunks, self._stride = (
+            ctypes.addressof(self._watch),
+            stretches,
+            words.strides[0],
+        )
         self._workspace: list[np.ndarray] = []
         self._has_run = False
         self._copies = {}
@@ -71,27 +87,25 @@ class Launch:
         """Returns the totals. After an error the launch must not be used again."""
         first, watch, totals = self._first, self._watch, self._plan.loop.totals
         for column, name in self._arrays:
-            first[column] = arguments[name].ctypes.data
+            first[column] = id(arguments[name])
         for slot, name in self._scalars:
             slot[0] = arguments[name]
         for name, copies in self._copies.items():
             copies.fill(totals[name].identity)
-        caller = threading.get_ident()
-        watch[_WATCHER] = caller if caller == threading.main_thread().ident else 0
+        watch[_WATCHER] = _main_thread if threading.get_ident() == _main_thread else 0
         watch[_DUE] = 0
         for counter in self._counters:
             first[counter] = 0
-        first[frame.FAILED] = len(self._words)
+        first[frame.FAILED] = self._chunks
         first[frame.BACKWARDS] = next(_directions) if helpers and self._has_run else 0
         self._has_run = True
         if helpers:
-            stride = self._words.strides[0]
-            team.spread(self._function, self._address, stride, helpers, ctypes.addressof(watch))
+            team.spread(self._function, self._address, self._stride, helpers, self._watch_address)
         else:
             self._program.run(self._address)
         if watch[_STOPPED]:
             ctypes.pythonapi.PyErr_Restore(*map(ctypes.c_void_p, watch[_EXCEPTION:]))
-        if first[frame.FAILED] < len(self._words):
+        if first[frame.FAILED] < self._chunks:
             raise self._failure(first[frame.FAILED])
         found = {}
         for name, copies in self._copies.items():
@@ -113,7 +127,7 @@ class Launch:
             case "failed_row":
                 return _addresses(self._words[:, frame.FAILED_ROW :])
             case "watch":
-                return ctypes.addressof(self._watch)
+                return self._watch_address
             case "number":
                 return name
             case "extent":

@@ -7,13 +7,14 @@ import numpy as np
 
 from phasefit.reductions.cpu.pace import BUDGET
 from phasefit.reductions.cpu.plan import CACHE_LINE, Plan
-from phasefit.reductions.cpu.transpose import transpose
+from phasefit.reductions.cpu.transpose import transpose, transpose_back
 from phasefit.translate import ir
 from phasefit.translate.llvm.code import BYTES, FLOATS, Code, Value, constant, element_of, vector
 from phasefit.translate.llvm.operators import Operators
 
 _ATOMICS = {"add": "add", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 _READ_INTO_L2 = [constant(flag, "i32") for flag in (0, 2, 1)]
+_LONGEST_ON_STACK = 64  # Elements of a local array.
 _UNALIGNED = constant(1, "i32")
 
 
@@ -28,6 +29,11 @@ class Memory:
         self.plan, self.code, self.loop = plan, code, plan.loop
         self.operators = Operators(code, plan.options.vector_math)
         self.inputs: dict[tuple[Hashable, ...], Value] = {}
+        self._on_stack = {
+            name: code.array(stored(region.dtype), region.size)
+            for name, region in plan.locals.items()
+            if region.lanes == 1 and region.size <= _LONGEST_ON_STACK
+        }
         self._budget = code.variable("i64")
         code.store(constant(BUDGET), self._budget)
 
@@ -80,7 +86,8 @@ class Memory:
         region = getattr(self.plan, kind)[array]
         place = self.code.op("mul", place, region.lanes)
         place = self.code.op("add", place, lane) if lane else place
-        return self.code.at(self.input("ptr", kind, array), place, stored(region.dtype))
+        start = self._on_stack.get(array) or self.input("ptr", kind, array)
+        return self.code.at(start, place, stored(region.dtype))
 
     def read(self, address: Value, dtype: np.dtype, lanes: int, mask: Value | None) -> Value:
         """Load a scalar, adjacent lanes, or a lane from each of a vector of addresses."""
@@ -117,6 +124,14 @@ class Memory:
             with code.count(0, region.size) as column:
                 values = self.read(self.address(array, [rows, column]), region.dtype, lanes, None)
                 self.write(self.region("stages", array, column), values, None)
+
+    def write_back(self, first_row: Value) -> None:
+        """Copy the block's transposed outputs to the arrays that they belong to."""
+        for array in self.plan.written_back:
+            region, source = self.plan.stages[array], self.input("ptr", "stages", array)
+            shape, width = (self.plan.lanes, region.size), self.plan.register_lanes(region.dtype)
+            target = self._corner(array, first_row)
+            transpose_back(self.code, source, target, stored(region.dtype), shape, width)
 
     def prefetch(self, first_row: Value, part: Value, parts: int) -> None:
         """Ask for one part of the next block. An address past the array's end does no harm."""

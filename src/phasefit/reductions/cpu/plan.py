@@ -78,6 +78,8 @@ class Plan:
         self.ranges = Ranges(self.vector, {loop.counter: (loop.first_row, LARGEST_EXTENT)})
         self.pace = Pace(Ranges(self.scalar, {loop.counter: (loop.first_row, LARGEST_EXTENT)}))
         self.stages = dict(self._stages()) if self.lanes > 1 and options.transpose else {}
+        stored = {node.array for node in ir.walk(self.vector.body) if isinstance(node, ir.Store)}
+        self.written_back = sorted(stored & self.stages.keys())
         # While the longest inner loop computes, the next block is fetched, a part in each trip.
         loops = [n for n in self.vector.body if isinstance(n, ir.For) and constant_range(n)]
         self.prefetcher = max(loops, key=lambda node: work((node,)), default=None)
@@ -136,9 +138,14 @@ class Plan:
             columns = {column for column in columns if not self.variance.varies(*column)}
             region = Region(kind.dtype, self.size(name, 1) or 0, self.lanes)
             swept = any(ir.reads(index) for column in columns for index in column)
+            if all(isinstance(each, ir.Load) for each in found):
+                is_possible = self.layouts[name] == "C" or len(kind.shape) == 2
+            else:  # Then every access must go to the transposed copy.
+                is_possible = self.layouts[name] == "C" and all(
+                    each.indices[0] == row and each.indices[1:] in columns for each in found
+                )
             if (
-                all(isinstance(each, ir.Load) for each in found)
-                and (self.layouts[name] == "C" or len(kind.shape) == 2)
+                is_possible
                 and (swept or 2 * len(columns) >= region.size)
                 and region.size > 1
                 and region.nbytes <= _LARGEST_STAGE

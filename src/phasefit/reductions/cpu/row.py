@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phasefit.reductions.cpu import negative_indices
 from phasefit.reductions.cpu.inner import is_brief_and_heavy, is_innermost, running_totals
 from phasefit.reductions.cpu.memory import Memory
 from phasefit.translate import ir
@@ -28,7 +29,8 @@ class Row:
 
     def __init__(self, memory: Memory, row: Value) -> None:
         self.memory, self.code, self.plan = memory, memory.code, memory.plan
-        self.row, self.lane = row, constant(0)  # The lane is this row's in local arrays.
+        self.row = row
+        self.lane: Value | None = None  # If the row is one of a block, its place there.
         self.mask: Value | None = None
         self.outside: Mapping[str, Value] = {}  # Variables that were set by the whole block.
         self.rooms: dict[str, Value] = {}
@@ -60,6 +62,8 @@ class Row:
                 return self.memory.extent(array, axis)
             case ir.Load():
                 return self.load(node)
+            case ir.Apply(_, negative_indices.RARELY, (condition,)):
+                return self.code.rarely(self.value(condition))
             case ir.Cast(dtype, value):
                 return self.memory.operators.cast(self.value(value), value.dtype, dtype)
             case ir.Apply(dtype, "power", (base, ir.Const(value=exponent))) if dtype.kind == "f":
@@ -97,6 +101,9 @@ class Row:
         if array in self.plan.locals:
             place = self.memory.position(array, self.values(indices))
             return self.memory.region("locals", array, place, self.lane)
+        if array in self.plan.written_back and (self.lane or self.lanes > 1):
+            place = self.memory.position(array, self.values(indices[1:]), first_axis=1)
+            return self.memory.region("stages", array, place, self.lane)
         return self.memory.address(array, self.values(indices))
 
     def load(self, node: ir.Load) -> Value:
@@ -143,7 +150,7 @@ class Row:
     def check(self, node: ir.Check) -> None:
         code, failing = self.code, self.code.invert(self.value(node.condition))
         failing = code.op("and", failing, self.mask) if self.mask else failing
-        with code.when(code.any(failing)):
+        with code.when(code.rarely(code.any(failing))):
             lane = code.lowest_bit(code.bits(failing)) if failing.lanes > 1 else 0
             code.store(code.op("add", self.row, lane), self.memory.input("ptr", "failed_row"))
             number = self.plan.checks.index((node.where, node.error, node.message))

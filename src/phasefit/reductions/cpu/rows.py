@@ -87,6 +87,8 @@ class Rows(Row):
             return memory.region(
                 "locals", array, place, self.each_lane if place.lanes > 1 else None
             )
+        if array in self.plan.written_back:
+            return super().address(array, indices)
         varying = [axis for axis, index in enumerate(indices) if self.variance.varies(index)]
         if len(varying) == 1 and self.plan.is_adjacent(array, axis := varying[0]):
             slope, rest = linear(indices[axis], counter) or (0, indices[axis])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from phasefit.reductions.cpu.inner import BRIEF_HINTS
 from phasefit.reductions.cpu.memory import Memory
+from phasefit.reductions.cpu.negative_indices import with_rare_wrapping
 from phasefit.reductions.cpu.plan import ROWS_PER_PARTIAL, Plan
 from phasefit.reductions.cpu.row import Row
 from phasefit.reductions.cpu.rows import Rows
@@ -19,6 +20,10 @@ FAILED_CHECK, FAILED_ROW, HEADER = range(7, 10)
 WORKSPACE = ("locals", "stages", "partials")
 _IN_FIRST_FRAME = ("array", "scalar")  # These change from call to call.
 
+# An array is passed as its Python object, which is quicker than asking NumPy for the address. In
+# NumPy's C interface, the pointer to the data is the first field after the object's header.
+_DATA_OFFSET = object.__basicsize__
+
 _SIGNALS = Path(__file__).with_name("signals.ll").read_text()
 
 
@@ -30,7 +35,7 @@ class Source:
         if plan.lanes > 1:
             start = self._blocks(start, stop)
         with self._legs(start, stop, plan.pace.leg(plan.scalar.body), 1) as row:
-            Row(self.memory, row).body(plan.scalar.body)
+            Row(self.memory, row).body(with_rare_wrapping(plan.scalar.body))
         self.inputs = self.memory.inputs
         self.text = self._module()
 
@@ -57,6 +62,7 @@ class Source:
         with self._legs(start, end, leg, plan.lanes) as row:
             memory.stage(row)
             Rows(memory, row).body(plan.vector.body)
+            memory.write_back(row)
         return end
 
     def _work(self) -> list[str]:
@@ -83,10 +89,11 @@ class Source:
                 known = code.emit(f"load atomic i64, {earliest} monotonic, align 8", "i64")
                 code.jump_unless(code.op("icmp slt", stretch, known), "take")
                 frame = code.at(first, code.op("mul", stretch, width), "i64")
-                args = [
-                    word(homes.get(key[0], frame), number, value.element)
-                    for number, (key, value) in enumerate(self.inputs.items(), HEADER)
-                ]
+                args = []
+                for number, (key, value) in enumerate(self.inputs.items(), HEADER):
+                    arg = word(homes.get(key[0], frame), number, value.element)
+                    is_array = key[0] == "array"
+                    args.append(code.load(code.at(arg, _DATA_OFFSET), "ptr") if is_array else arg)
                 failed = code.emit(f"call i64 @rows({', '.join(map(str, args))})", "i64")
                 code.jump_unless(code.op("icmp ne", failed, 0), "take")
                 code.store(failed, code.at(frame, FAILED_CHECK, "i64"))

@@ -28,7 +28,7 @@ def transpose(
                     code.shuffle(whole, whole, range(number, whole.lanes, columns)),
                 )
         else:
-            width = min(lanes, 1 << (columns.bit_length() - 1), 16)
+            width = _tile_width(lanes, columns)
             with code.count(0, columns, width) as start:
                 # The last tile overlaps the one before, so as not to read past the rows.
                 start = code.intrinsic("smin", start, columns - width)
@@ -39,6 +39,49 @@ def transpose(
                 ]
                 for number, values in enumerate(_columns(code, parts)):
                     put(code.op("add", start, number), values)
+
+
+def transpose_back(
+    code: Code, source: Value, target: Value, element: str, shape: tuple[int, int], lanes: int
+) -> None:
+    """The inverse of `transpose`: copy from column order to `shape` rows and columns in C order."""
+    rows, columns = shape
+    with code.count(0, rows, lanes) as first:
+        corner = code.at(target, code.op("mul", first, columns), element)
+
+        def get(column: Value) -> Value:
+            place = code.op("add", code.op("mul", column, rows), first)
+            return code.load(code.at(source, place, element), element, lanes)
+
+        if columns < _NARROW:
+            count = 1 << (columns - 1).bit_length()  # `join` needs a power of two.
+            whole = code.join([get(constant(min(n, columns - 1))) for n in range(count)])
+            picks = [column * lanes + row for row in range(lanes) for column in range(columns)]
+            code.store(code.shuffle(whole, whole, picks), corner)
+        else:
+            width = _tile_width(lanes, columns)
+            with code.count(0, columns, width) as start:
+                start = code.intrinsic("smin", start, columns - width)
+                tile = code.at(corner, start, element)
+                parts = _rows(code, [get(code.op("add", start, n)) for n in range(width)])
+                for number, values in enumerate(parts):
+                    code.store(values, code.at(tile, number * columns, element))
+
+
+def _tile_width(lanes: int, columns: int) -> int:
+    return min(lanes, 1 << (columns.bit_length() - 1), 16)
+
+
+def _rows(code: Code, columns: list[Value]) -> list[Value]:
+    """The inverse of `_columns`. Each round interleaves the first half with the second."""
+    lanes, width = columns[0].lanes, len(columns)
+    order = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
+    for _ in range(width.bit_length() - 1):
+        pairs = zip(columns[: width // 2], columns[width // 2 :], strict=True)
+        columns = [
+            code.shuffle(a, b, half) for a, b in pairs for half in (order[:lanes], order[lanes:])
+        ]
+    return [row for vector in columns for row in code.split(vector, width)]
 
 
 def _columns(code: Code, rows: list[Value]) -> list[Value]:

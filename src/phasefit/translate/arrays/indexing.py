@@ -24,6 +24,7 @@ class _Slice:
 
 
 _ALL = _Slice()
+_LONGEST_SPARE = 4096
 
 
 class Indexing(Tensors):
@@ -233,6 +234,11 @@ class Indexing(Tensors):
                 self.capacities[length] = most
             elif self.is_short((extent,)):
                 self.capacities[length] = self.capacity(extent)
+        elif self.changes_between_calls(length) and self.assume(
+            "less_equal", extent, _LONGEST_SPARE
+        ):
+            # A stored array's size is compiled in, so `a[i, k:]` gets room for the whole row.
+            self.lasting_bounds[length] = extent
         return start, length
 
     def _width(self, ends: Sequence[Expr | None]) -> Expr | None:

@@ -77,6 +77,7 @@ class Notes:
 
     examples: Mapping[str, Any]  # The arguments of the call at hand.
     assumptions: Assumptions
+    changing: frozenset[str]  # The arguments that are expected to differ from call to call.
     stored: set[Hashable] = field(default_factory=set)
     boxes: dict[Hashable, tuple[Shape, np.dtype]] = field(default_factory=dict)
 
@@ -110,6 +111,7 @@ class Tensors(WithMixedTypes):
         self.depth = 0
         self.definitions: dict[Expr, Expr] = {}  # Of the variables that never change.
         self.capacities: dict[Expr, Expr] = {}  # Upper bounds of lengths that vary.
+        self.lasting_bounds: dict[Expr, Expr] = {}  # Of lengths that vary only between calls.
         self.named: set[Computed] = set()
         self._measures: dict[int, Measures] = {}
         self._levels: list[_Level] = []
@@ -140,6 +142,11 @@ class Tensors(WithMixedTypes):
     def is_fixed(self, value: Expr) -> bool:
         """Whether an integer is the same in every row."""
         return evaluate(self.resolved(value), self.measures()) is not None
+
+    def changes_between_calls(self, value: Expr) -> bool:
+        """Whether an integer depends on a variable of a loop that Python runs around this one."""
+        changing = map(self.parameters.get, self.notes.changing)
+        return not ir.reads(self.resolved(value)).isdisjoint(changing)
 
     def assume(self, op: str, value: Expr, number: int) -> bool:
         """Whether an integer is the same in every row, and compares so with a number."""
@@ -220,7 +227,11 @@ class Tensors(WithMixedTypes):
         guides = [guide for each in sources for guide in getattr(each, "guides", ())]
         roots = [root(each) for each in (*sources, *guides) if isinstance(each, Array)]
         reads = frozenset().union(*({r.array} if isinstance(r, View) else r.reads for r in roots))
-        costly = costly or any(isinstance(each, Computed) and each.costly for each in roots)
+        costly = (
+            costly
+            or bool(guides)
+            or any(isinstance(each, Computed) and each.costly for each in roots)
+        )
         self.loaded |= reads
         array = Computed(
             tuple(shape), dtype, formula, self.new_key(), reads, costly,
@@ -241,7 +252,7 @@ class Tensors(WithMixedTypes):
 
     def local(self, shape: Shape, dtype: np.dtype) -> View:
         """Room in the row's workspace."""
-        room = tuple(map(self.capacity, shape))
+        room = tuple(self.capacity(self.lasting_bounds.get(n, n)) for n in shape)
         if not all(map(self.is_fixed, room)):
             raise self.where.refuse(
                 f"`{self.text}` must be stored, and its size may differ from one iteration to the "

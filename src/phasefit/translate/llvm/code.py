@@ -121,6 +121,18 @@ class Code:
         self.do(instruction)
         return Value("", element)
 
+    def call_pure(self, function: str, args: Sequence[Value], element: str) -> Value:
+        """Call a function without side effects, which LLVM may then move out of a loop."""
+        self.declarations[f"declare {element} @{function}({', '.join(a.type for a in args)})"] = (
+            None
+        )
+        call = f"call {element} @{function}({', '.join(map(str, args))})"
+        return self.emit(f"{call} memory(none) nounwind willreturn", element)
+
+    def rarely(self, condition: Value) -> Value:
+        """The same condition, with a hint that it is almost never true."""
+        return self.call("llvm.expect.i1", [condition, constant(0, "i1")], "i1")
+
     def intrinsic(self, name: str, *values: Value | float) -> Value:
         args = self.alike(*values)
         return self.call(f"llvm.{name}.{args[0].suffix}", args, args[0].element, args[0].lanes)
@@ -154,7 +166,14 @@ class Code:
 
     def variable(self, element: str, lanes: int = 1, stem: str = "") -> Value:
         """Room for one value, which starts as zero."""
-        name, kind = f'%"{self.name(stem)}"', type_of(element, lanes)
+        return self._allocate(type_of(element, lanes), stem)
+
+    def array(self, element: str, size: int) -> Value:
+        """The address of `size` zeros on the stack. LLVM keeps them in registers where it can."""
+        return self._allocate(f"[{size} x {element}]", "array")
+
+    def _allocate(self, kind: str, stem: str) -> Value:
+        name = f'%"{self.name(stem)}"'
         self._variables += [
             f"  {name} = alloca {kind}, align 64",
             f"  store {kind} zeroinitializer, ptr {name}",

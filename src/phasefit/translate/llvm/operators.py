@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from phasefit.translate.library import FLOAT_FUNCTIONS, ROUNDINGS
-from phasefit.translate.llvm import elementary
+from phasefit.translate.llvm import exponential, trigonometric
 from phasefit.translate.llvm.code import BYTES, Code, Value, constant, element_of
 
 _ORDERS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
@@ -18,8 +18,18 @@ _INTEGER_OPCODES = {"add": "add", "subtract": "sub", "multiply": "mul", "and": "
 _INTEGER_OPCODES |= {f"bitwise_{op}": op for op in ("and", "or", "xor")}
 _INTEGER_OPCODES |= {"equal": "icmp eq", "not_equal": "icmp ne"}
 _INTRINSICS = {op: op for op in (*ROUNDINGS, "sqrt", "copysign")} | {"absolute": "fabs"}
-INLINE_FUNCTIONS = ("exp", "log", "log1p", "tanh", "hypot", "erf", "sin", "cos")
+_EXPONENTIAL = ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "tanh", "erf")
+_BRANCH_FREE = {op: getattr(exponential, op) for op in _EXPONENTIAL} | {
+    op: getattr(trigonometric, op) for op in ("arcsin", "arccos", "arctan", "arctan2", "hypot")
+}
+# The functions of floats that become vector code. The others call the C library for each lane.
+INLINE_FUNCTIONS = (*_BRANCH_FREE, "sin", "cos")
 _LARGEST_MULTIPLIED_POWER = 8
+
+
+def is_simple_exponent(exponent: float) -> bool:
+    """Whether a constant exponent is small, and whole or half."""
+    return 0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and exponent % 0.5 == 0
 
 
 class Operators:
@@ -70,11 +80,11 @@ class Operators:
                 test = "fcmp oeq" if op == "isinf" else "fcmp olt"
                 return code.op(test, code.intrinsic("fabs", x), math.inf)
             case "sin" | "cos" if self.vector_math:
-                usual = elementary.sine(code, x, int(op == "cos"))
-                large = elementary.is_large_angle(code, x)
+                usual = trigonometric.sine(code, x, int(op == "cos"))
+                large = trigonometric.is_large_angle(code, x)
                 return self._unless(large, usual, lambda: self._library(op, x))
-            case _ if op in INLINE_FUNCTIONS and self.vector_math:
-                return getattr(elementary, op)(code, *args)
+            case _ if op in _BRANCH_FREE and self.vector_math:
+                return _BRANCH_FREE[op](code, *args)
             case "floor_divide" | "remainder":
                 return self._float_divmod(*args)[op == "remainder"]
         return self._library("tgamma" if op == "gamma" else FLOAT_FUNCTIONS[op], *args)
@@ -84,14 +94,14 @@ class Operators:
         code = self.code
         room = code.variable(usual.element, usual.lanes)
         code.store(usual, room)
-        with code.when(code.any(rare)):
+        with code.when(code.rarely(code.any(rare))):
             code.store(code.select(rare, general(), usual), room)
         return code.load(room, usual.element, usual.lanes)
 
     def fixed_power(self, dtype: np.dtype, x: Value, exponent: float) -> Value:
         """A small whole or half exponent needs only products, a root and a division."""
         code, size = self.code, abs(exponent)
-        if not (self.vector_math and 0 < size <= _LARGEST_MULTIPLIED_POWER and size % 0.5 == 0):
+        if not (self.vector_math and is_simple_exponent(exponent)):
             return self.apply("power", dtype, x, constant(exponent, x.element))
         factors = []
         if size % 1:  # pow takes -0 for 0, and minus infinity for infinity.
@@ -105,10 +115,10 @@ class Operators:
         code, element, lanes = self.code, args[0].element, max(arg.lanes for arg in args)
         name += "f" * (element == "float")
         if lanes == 1:
-            return code.call(name, args, element)
+            return code.call_pure(name, args, element)
         readers, room = [code.spill(arg) for arg in args], code.variable(element, lanes)
         with code.count(0, lanes) as lane:
-            result = code.call(name, [read(lane) for read in readers], element)
+            result = code.call_pure(name, [read(lane) for read in readers], element)
             code.store(result, code.at(room, lane, element))
         return code.load(room, element, lanes)
 

@@ -29,4 +29,4 @@ def implements(*functions: Any, vector: bool = False) -> Callable[[F], F]:
 
 def find(function: Any) -> Routine | None:
     """The routine for a library function, if it has one."""
-    return _ROUTINES.get(scipy_name(function) or id(function))
+    return _ROUTINES.get(id(function)) or _ROUTINES.get(scipy_name(function))
