@@ -7,7 +7,7 @@ from phasefit.mining import KMeans
 from phasefit.mining.sweep import KMeansKernel
 from tests.mining.samples import assert_same_attributes, blobs
 
-pytestmark = pytest.mark.usefixtures("either_way")
+pytestmark = pytest.mark.usefixtures("each_kmeans")
 
 
 def both(points, weights=None, **parameters):

@@ -15,7 +15,8 @@ from scipy.spatial.distance import cdist
 
 from phasefit.errors import InputError
 from phasefit.mining import PCA, GaussianMixture, KMeans
-from phasefit.mining.distances import Distances
+from phasefit.mining.cpu.bounds import BoundedClusters
+from phasefit.mining.points import Points
 from tests.mining.samples import assert_same_attributes, blobs
 
 pytestmark = [
@@ -24,10 +25,9 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize(("width", "count"), [(6, 70), (130, 5)])
+@pytest.mark.parametrize(("width", "count"), [(6, 70), (130, 5), (13, 41), (300, 19)])
 @pytest.mark.parametrize("offset", [0, 1e5])
-def test_bounds_and_pruned_seeds_change_no_answer(either_way, monkeypatch, width, count, offset):
-    monkeypatch.setattr("phasefit.mining.pruning._FEWEST_FOR_LOOP", 2000)
+def test_bounds_and_pruned_seeds_change_no_answer(either_way, width, count, offset):
     points = blobs(3000, width=width, centers=9, spread=4 / width**0.5) + offset
     for weights in (None, np.arange(3000) % 3):
         ours = KMeans(count, random_state=1, device="cpu").fit(points, sample_weight=weights)
@@ -36,21 +36,35 @@ def test_bounds_and_pruned_seeds_change_no_answer(either_way, monkeypatch, width
         assert_same_attributes(ours, theirs)
 
 
-def test_bounds_skip_most_distances(monkeypatch):
-    measured, nearest = [], Distances.nearest
+def test_rows_with_a_margin_left_are_not_measured_again():
+    rows = blobs(2000, spread=0.5)
+    clusters, centers = BoundedClusters(Points(rows, "cpu"), None, 5), rows[:5].copy()
+    before = cdist(rows, centers).argmin(axis=1)
+    clusters.sum(centers)
+    rows[:] = centers[0]  # Any row that is looked at again now goes to the first centre.
+    after = clusters.label(centers + 0.01)[0]
+    assert 0 < np.mean(after != before) < 0.1 and not after[after != before].any()
 
-    def counting(self, rows, centers):
-        found = nearest(self, rows, centers)
-        measured.append(len(found[0]))
-        return found
 
-    monkeypatch.setattr(Distances, "nearest", counting)
-    model = KMeans(5, tol=0, random_state=0, device="cpu").fit(blobs(20_000, spread=0.5))
-    assert model.n_iter_ > 30 and 20_000 < sum(measured) < 0.4 * 20_000 * model.n_iter_
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_any_number_of_rows_columns_and_centres_is_measured_right(dtype):
+    random = np.random.default_rng(0)
+    for count in (1, 2, 4, 5, 8, 9, 16, 17, 31, 33, 49, 130):
+        for width in (1, 11, 12, 257):
+            rows = random.normal(5, size=(random.integers(1, 1200), width)).astype(dtype)
+            centers = random.normal(5, size=(count, width)).astype(dtype)
+            clusters, exact = (
+                BoundedClusters(Points(rows, "cpu"), None, count),
+                cdist(rows, centers),
+            )
+            distances = np.empty(exact.shape, dtype)
+            clusters.measure(centers, distances)
+            np.testing.assert_allclose(distances, exact, rtol=1e-4)
+            assert np.array_equal(clusters.label(centers)[0], exact.argmin(axis=1))
 
 
 @pytest.mark.parametrize("apart", [30, 10_000])
-def test_near_centres_far_from_the_others_are_told_apart_in_float32(apart):
+def test_near_centres_far_from_the_others_are_told_apart_in_float32(either_way, apart):
     points = blobs(900, np.float32, width=130, centers=6, spread=0.3)
     points[::2] += apart
     exact, start = points.astype(float), {"max_iter": 3, "tol": 0}
@@ -62,9 +76,11 @@ def test_near_centres_far_from_the_others_are_told_apart_in_float32(apart):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("seed", range(4))
-def test_kmeans_ends_once_every_row_is_on_a_centre(either_way, dtype, seed):
-    points = np.repeat(np.random.default_rng(seed).normal(size=(3, 3)), 70, axis=0).astype(dtype)
+@pytest.mark.parametrize(("seed", "copies"), [(0, 70), (1, 70), (2, 9000)])
+def test_kmeans_ends_once_every_row_is_on_a_centre(each_kmeans, dtype, seed, copies):
+    points = np.repeat(np.random.default_rng(seed).normal(size=(3, 3)), copies, axis=0).astype(
+        dtype
+    )
     model = KMeans(4, tol=0, random_state=0, device="cpu").fit(points)
     assert model.n_iter_ <= 3 and len(set(model.labels_)) == 3 and model.inertia_ < 1e-8
 
@@ -122,7 +138,7 @@ def documents(rows, width, kind=sparse.csr_array):
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
-def test_sparse_kmeans_is_scikit_learns(kind):
+def test_sparse_kmeans_is_scikit_learns(either_way, kind):
     points, weights = documents(900, 200, kind), np.arange(900) % 3
     ours = KMeans(7, random_state=0).fit(points, sample_weight=weights)
     theirs = sklearn.cluster.KMeans(7, random_state=0).fit(points, sample_weight=weights)
@@ -155,7 +171,7 @@ def test_sparse_rows_too_many_to_make_dense_are_fitted():
 
 
 @pytest.mark.parametrize("model", [KMeans(3, tol=0), PCA(3)])
-def test_a_bad_value_in_sparse_rows_is_named(model):
+def test_a_bad_value_in_sparse_rows_is_named(either_way, model):
     points = documents(900, 40).tolil()
     points[417, 2] = np.nan
     with pytest.raises(InputError, match="NaN in row 417, column 2"):

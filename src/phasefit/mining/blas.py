@@ -5,6 +5,7 @@ are parallel too. That beats one large product on BLAS's own threads.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -67,12 +68,12 @@ def dots(block: Any, vectors: Any) -> Any:
     return found
 
 
-def aligned(array: np.ndarray) -> np.ndarray:
-    """A copy that starts a cache line, so that the loads of unpacked vectors do not cross one."""
-    room = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
-    copy = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % _CACHE_LINE)
-    copy[...] = array
-    return copy
+def aligned(shape: tuple[int, ...], dtype: np.dtype, fill: float) -> np.ndarray:
+    """As `np.full`, starting on a cache line so that no vector's load crosses one."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    array = np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
+    array.fill(fill)
+    return array
 
 
 def _suits_strips(block: Any, vectors: int) -> bool:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from phasefit.device.foreign import adopt
 from phasefit.errors import InputError
-from phasefit.mining import blas, passes
+from phasefit.mining import blas, clusters
 from phasefit.mining.lloyd import Clustering, Lloyd
 from phasefit.mining.points import Array, Points
 from phasefit.placement.ranks import collective
@@ -109,7 +109,9 @@ class KMeans(sklearn.cluster.KMeans):
         points = self._new_points(X)
         centers = points.placed(self.cluster_centers_)
         distances = points.result(self.keep_on_device, points.dtype, len(centers))
-        points.finite(float(passes.clusters(points, None, 1).measure(centers, distances)))
+        points.finite(
+            float(clusters.choose(points, None, len(centers)).measure(centers, distances))
+        )
         return distances
 
     def fit_transform(self, X: Any, y: None = None, sample_weight: Any = None) -> NDArray:
@@ -122,7 +124,7 @@ class KMeans(sklearn.cluster.KMeans):
         if points.total < self.n_clusters:
             raise InputError(f"n_samples={points.total} should be >= n_clusters={self.n_clusters}.")
         random = points.random(self.random_state)
-        tolerance = self.tol and self.tol * passes.column_moments(points)[1].mean()
+        tolerance = self.tol and self.tol * lloyd.clusters.variance()
         results = [
             lloyd.converge(self._start(lloyd, random), self.max_iter, tolerance, self.verbose)
             for _ in range(self._starts())
@@ -145,8 +147,7 @@ class KMeans(sklearn.cluster.KMeans):
     def _start(self, lloyd: Lloyd, random: RandomState) -> NDArray:
         points, centers = lloyd.points, self.init
         if isinstance(centers, str):
-            draw = lloyd.seeder.plus_plus if centers == "k-means++" else lloyd.seeder.at_random
-            return draw(self.n_clusters, random)
+            return lloyd.start(centers, random)
         if callable(centers):
             if points.group.size > 1:
                 raise InputError("with comm=, init cannot be a function: no rank has all the rows")

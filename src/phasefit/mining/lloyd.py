@@ -1,20 +1,22 @@
 """Lloyd's iteration: assign each row to its nearest centre, then move each centre to their mean."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from phasefit import progress
-from phasefit.mining import passes
+from phasefit.mining import clusters, seeding
 from phasefit.mining.points import Array, Points
-from phasefit.mining.seeding import Seeder
 from phasefit.reductions.cuda.residence import on_host
 
 # A centre within this many roundings of a row is the mean of that row's copies.
 _SAME_ROW = 32
+_SETTLED = 8 * float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,20 @@ class Lloyd:
         count: int,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self.points = points
-        self.clusters = passes.clusters(points, points.place(weights), count, options)
-        self.seeder = Seeder(self.clusters, weights)
+        self.points, self._weights, self._count = points, weights, count
+        self.clusters = clusters.choose(points, weights, count, options)
+
+    def start(self, method: str, random: RandomState) -> NDArray:
+        """First centres, by "k-means++" or "random"."""
+        if method == "random":
+            return seeding.at_random(self.points, self._weights, self._count, random)
+        return seeding.plus_plus(self.clusters, self._weights, self._count, random)
 
     def converge(
         self, centers: NDArray, max_iter: int, tolerance: float, verbose: bool = False
     ) -> Clustering:
         """Iterate until the centres' squared movements add up to no more than `tolerance`."""
+        self.clusters.restart()
         for iteration, step in enumerate(self._steps(centers, max_iter, verbose), start=1):
             progress.report(iteration, "iterations", max_iter)
             if verbose:
@@ -88,7 +96,7 @@ class Lloyd:
         moved = self.points.parameter(_means(sums, totals))
         # A centre without rows only copies another, so its jumps are no sign of progress.
         used = totals > 0 if some_empty else slice(None)
-        return _Step(moved, inertia, float(_movement(centers[used], moved[used])), some_empty)
+        return _Step(moved, inertia, _movement_on_host(centers[used], moved[used]), some_empty)
 
     def _queue_steps(self, centers: Array, count: int) -> list[_Step]:
         """Run iterations on the card and wait once. Returns those before any that went wrong.
@@ -107,17 +115,32 @@ class Lloyd:
 
     def _refill(self, centers: NDArray, sums: NDArray, totals: NDArray) -> None:
         """Give each empty cluster one of the rows that their own centres serve worst."""
-        empty = np.flatnonzero(totals == 0)
-        for cluster, index in zip(empty, self.seeder.farthest(centers, len(empty)), strict=False):
-            row = self.points.take([index])[0].astype(np.float64)
-            weight = self.seeder.weight_of(index)
+        points, empty = self.points, np.flatnonzero(totals == 0)
+        # The mean of a row's copies differs from it by the rounding of their sum.
+        rounding = _SAME_ROW * np.finfo(centers.dtype).eps + points.total * np.finfo(float).eps
+        for cluster, index in zip(empty, self._farthest(centers, len(empty)), strict=False):
+            row, weight = points.take([index])[0].astype(np.float64), 1.0
+            if self._weights is not None:
+                weight = float(points.from_holders([index], self._weights.__getitem__)[0])
             squares = np.sum((centers - row) ** 2, axis=1)
             donor = squares.argmin()
-            if squares[donor] <= (_SAME_ROW * np.finfo(centers.dtype).eps) ** 2 * (row @ row):
+            if squares[donor] <= rounding**2 * (row @ row):
                 break
             sums[donor] -= weight * row
             totals[donor] -= weight
             sums[cluster], totals[cluster] = weight * row, weight
+        self.clusters.restart()
+
+    def _farthest(self, centers: NDArray, count: int) -> list[int]:
+        """Up to `count` rows of some weight that lie farthest from every centre, farthest first."""
+        squares = self.clusters.squares(centers)
+        if self._weights is not None:
+            squares *= self._weights > 0
+        rest = max(0, len(squares) - count)
+        rows = np.argpartition(squares, rest)[rest:].tolist() if len(squares) else []
+        found = [(squares[row], self.points.first + row) for row in rows]
+        found = [entry for entries in self.points.group.gather(found) for entry in entries]
+        return [row for square, row in sorted(found, reverse=True)[:count] if square > 0]
 
 
 def _movement(before: Array, after: Array) -> Array:
@@ -126,8 +149,17 @@ def _movement(before: Array, after: Array) -> Array:
     Where the order of a sum varies, so do a settled centre's last bits.
     """
     change = after.astype(np.float64) - before
-    has_moved = (abs(change) > 8 * np.finfo(np.float64).eps * abs(after)).any(axis=(-2, -1))
+    has_moved = (abs(change) > _SETTLED * abs(after)).any(axis=(-2, -1))
     return (change * change).sum(axis=(-2, -1)) * has_moved
+
+
+@np.errstate(over="ignore")
+def _movement_on_host(before: NDArray, after: NDArray) -> float:
+    """As `_movement`, in fewer passes where the centres have clearly moved."""
+    change = after - before
+    total = float(np.vecdot(change, change).sum())
+    is_clear = _SETTLED**2 * float(np.vecdot(after, after).sum()) < total < math.inf
+    return total if is_clear else float(_movement(before, after))
 
 
 def _means(sums: NDArray, totals: NDArray) -> NDArray:

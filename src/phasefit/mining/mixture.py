@@ -193,7 +193,7 @@ class GaussianMixture(sklearn.mixture.GaussianMixture):
         if self.init_params == "random":
             return estimation.from_random_shares(count, random)
         if self.init_params == "k-means++":
-            return estimation.from_rows(Lloyd(points, None, count).seeder.plus_plus(count, random))
+            return estimation.from_rows(Lloyd(points, None, count).start("k-means++", random))
         return estimation.from_rows(points.take(random.choice(points.total, count, replace=False)))
 
     @blas.one_thread()

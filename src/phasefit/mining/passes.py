@@ -4,8 +4,6 @@ Parameters and sums are arrays of `points.xp`. On a GPU a pass is only queued, s
 returns may still be on the card.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,7 @@ from numpy.typing import NDArray
 
 from phasefit import device
 from phasefit.mining import products
-from phasefit.mining.bounded import BoundedClusters
-from phasefit.mining.loops import kmeans, mixture, pca
+from phasefit.mining.loops import mixture, pca
 from phasefit.mining.points import Array, Points
 
 # Up to these widths a block of rows stays in a GPU's shared memory or the CPU's nearest cache,
@@ -22,8 +19,6 @@ from phasefit.mining.points import Array, Points
 _WIDEST_LOOP = {"cuda": 64, "cpu": 96}
 _WIDEST_FULL_MIXTURE = 32
 _FEWEST_VECTORS = {"cuda": 8, "cpu": 1}  # A product with fewer is no quicker than a loop.
-# With fewer multiplications for each row, keeping bounds costs more than they save.
-_WORK_FOR_BOUNDS = 400
 
 
 def suits_products(points: Points, vectors: int = 8) -> bool:
@@ -34,78 +29,6 @@ def suits_products(points: Points, vectors: int = 8) -> bool:
         or points.is_sparse
         or (is_wide and vectors >= _FEWEST_VECTORS[points.device])
     )
-
-
-def clusters(
-    points: Points, weights: Array | None, count: int, options: Mapping[str, Any] | None = None
-) -> "Clusters | BoundedClusters":
-    """The passes that suit k-means with `count` clusters."""
-    repays_bounds = suits_products(points) or count * points.width >= _WORK_FOR_BOUNDS
-    if points.device == "cpu" and repays_bounds:
-        return BoundedClusters(points, weights, options)
-    return Clusters(points, weights, options)
-
-
-class Clusters:
-    """The passes of k-means. `weights` lies where the rows do, and `options` are the loop's."""
-
-    def __init__(
-        self, points: Points, weights: Array | None, options: Mapping[str, Any] | None = None
-    ) -> None:
-        self.points, self.weights, self.options = points, weights, options
-
-    @cached_property
-    def _distances(self) -> products.CardDistances:
-        return products.CardDistances(self.points)
-
-    def sum(self, centers: Array, inertia: bool = True) -> tuple[Array, Array, Any]:
-        """Each cluster's sum of rows and total weight, and the inertia if that is wanted."""
-        points, weights, xp = self.points, self.weights, self.points.xp
-        sums, totals = xp.zeros(centers.shape), xp.zeros(len(centers))
-        if self._uses_products(centers):
-            return sums, totals, self._by_products(centers, sums, totals)[1]
-        arguments = weights, centers, sums, totals
-        return sums, totals, points.run(kmeans.sum_clusters, *arguments, options=self.options)
-
-    def label(self, centers: Array) -> tuple[Array, Any]:
-        """Each row's cluster, left where the rows are, and the inertia."""
-        if self._uses_products(centers):
-            return self._by_products(centers, None, None)
-        labels = self.points.output(np.int32)
-        return labels, self.points.run(kmeans.label_rows, self.weights, centers, labels)
-
-    def measure(self, centers: Array, distances: Array) -> Any:
-        """Fill in each row's distance to each centre. Returns their sum."""
-        if self._uses_products(centers):
-            return self._distances.measure_distances(centers, distances)
-        return self.points.run(kmeans.measure_distances, centers, distances)
-
-    def add_best_seed(self, candidates: Array, closest: Array) -> Array:
-        """The candidate that leaves the least inertia. `closest` is lowered to match."""
-        points, weights, xp = self.points, self.weights, self.points.xp
-        if suits_products(points):
-            squares = xp.minimum(self._distances.roughly(candidates), closest)
-            inertias = (squares if weights is None else squares * weights).sum(1, np.float64)
-            best = inertias.argmin()[None]
-            closest[...] = squares[best][0]
-            return candidates[best]
-        inertias = xp.zeros(len(candidates))
-        if len(candidates) > 1:
-            points.run(kmeans.try_seeds, weights, closest, candidates, inertias, None)
-        seed = candidates[inertias.argmin()[None]]
-        points.run(kmeans.add_seeds, None, seed, closest, 0, None)
-        return seed
-
-    def _uses_products(self, centers: Array) -> bool:
-        return self.points.device == "cuda" and suits_products(self.points, len(centers))
-
-    def _by_products(self, centers: Array, *sums: Array | None) -> tuple[Array, Any]:
-        points = self.points
-        labels, spreads = points.output(np.int32), points.xp.zeros(points.width)
-        self._distances.label_rows(centers, labels)
-        arguments = self.weights, labels, centers, spreads, *sums
-        points.run(kmeans.sum_members, *arguments, options=self.options)
-        return labels, spreads.sum()
 
 
 def sum_components(points: Points, *arguments: Array) -> Any:

@@ -21,7 +21,6 @@ from phasefit.reductions.cuda import residence
 from phasefit.reductions.decorator import Reduction, enqueue
 
 Array = Any  # Of NumPy, or on a GPU of CuPy.
-Rows = slice | NDArray  # Of this rank.
 
 # Host-side work takes this many values at a time, so that its temporaries stay small.
 _CHUNK_VALUES = 1 << 16
@@ -32,7 +31,7 @@ _BLOCK_VALUES = 1 << 26
 _CACHED_BYTES, _FEWEST_ROWS = 1 << 20, 256
 _PRIVATE_BYTES = 1 << 29  # For all threads' own sums, or as much as the rows if that is more.
 # Fits of no more values and distances end in less time than compiling their loops would take.
-_UNCOMPILED_VALUES, _UNCOMPILED_DISTANCES = 1 << 18, 1 << 21
+_UNCOMPILED_VALUES, _UNCOMPILED_DISTANCES = 1 << 19, 1 << 21
 # An iteration of more multiplications than this takes far longer than a wait for the card.
 _LONG_ITERATION = 10**10
 
@@ -58,17 +57,21 @@ class Points:
         )
         self.comm, self.group = comm, ranks.group_of(comm)
         self.group.require_same(**{"X's width": self.width, "X's type": self.dtype})
-        counts = self.group.gather(self.count)
+        own = matrix.nnz if self.is_sparse else self.count * self.width
+        self.stored_per_row = own / max(self.count, 1)
+        counts, stored = zip(*self.group.gather((self.count, own)), strict=True)
+        self.stored = sum(stored)
         self.first, self.total = sum(counts[: self.group.rank]), sum(counts)
         self.is_small = (
             self.device == "cpu"
-            and self.total * self.width <= _UNCOMPILED_VALUES
+            and self.stored + 2 * self.total <= _UNCOMPILED_VALUES
             and self.total * centers <= _UNCOMPILED_DISTANCES
         )
         if self.device == "cpu":
             matrix = residence.on_host(matrix)
         self.given = matrix
         self._sample: NDArray | None = None
+        self._anchor: NDArray | None = None
         self._on_card = self.device == "cuda" and residence.fits(matrix)
         self.matrix: Any = residence.on_card(matrix) if self._on_card else matrix
         # Whether passes can be queued on the card, with no wait for rows or for other ranks.
@@ -166,6 +169,8 @@ class Points:
 
     def take(self, indices: ArrayLike) -> NDArray:
         """Rows by their numbers, from whichever ranks hold them."""
+        if self.group.size == 1:
+            return self._take_own(np.asarray(indices, np.intp))
         return self.from_holders(indices, self._take_own, self.width)
 
     def from_holders(
@@ -199,26 +204,27 @@ class Points:
         if self.device == "cuda":
             values = min(_BLOCK_VALUES, devices.gpu().properties.memory_bytes // 256)
             return max(1, values // max(width, self.width))
-        stored = self.matrix.nnz // max(self.count, 1) if self.is_sparse else self.width
-        cached = _CACHED_BYTES // (self.dtype.itemsize * max(width, stored, 8))
+        cached = _CACHED_BYTES // (self.dtype.itemsize * max(width, int(self.stored_per_row), 8))
         return max(at_least, _FEWEST_ROWS, cached)
 
-    def pieces(self, rows: NDArray | None, width: int = 1, at_least: int = 1) -> list[Any]:
-        """These rows, or all, cut into equal blocks. Every thread gets as many."""
-        total = self.count if rows is None else len(rows)
+    def pieces(self, width: int = 1, at_least: int = 1) -> list[slice]:
+        """The rows, cut into equal blocks. Every thread gets as many."""
+        total = self.count
         count = -(-total // self.block_rows(width, at_least))
         if self.device == "cpu" and count > 1:
             count += -count % min(threads.count(), count)
-        cuts = [slice(n * total // count, (n + 1) * total // count) for n in range(count)]
-        return cuts if rows is None else [rows[cut] for cut in cuts]
+        return [slice(n * total // count, (n + 1) * total // count) for n in range(count)]
 
-    def rows(self, rows: Rows) -> Any:
+    def threads_with_copies(self, nbytes: int) -> int:
+        """How many threads can each have sums of this size to themselves."""
+        affordable = max(_PRIVATE_BYTES, self.count * self.stored_per_row * self.dtype.itemsize)
+        return min(threads.count(), 1 + int(affordable // max(1, nbytes)))
+
+    def rows(self, rows: slice) -> Any:
         """A block of rows on the device. On the CPU it has the type of the arithmetic."""
         if self.device == "cuda":
             return devices.gpu().export(residence.on_card(self.matrix[rows]))
-        if isinstance(rows, slice) or self.is_sparse or not self.matrix.flags.c_contiguous:
-            return self.matrix[rows].astype(self.dtype, copy=False)
-        return self.matrix.take(rows, axis=0).astype(self.dtype, copy=False)
+        return self.matrix[rows].astype(self.dtype, copy=False)
 
     def over_blocks(
         self, work: Callable[..., Any], *sums: Array, width: int = 1, at_least: int = 1
@@ -227,10 +233,9 @@ class Points:
 
         On the CPU each thread takes a stretch of blocks, with `sums` of its own.
         """
-        pieces = self.pieces(None, width, at_least)
-        teams = min(threads.count(), len(pieces)) if self.device == "cpu" and pieces[1:] else 1
-        affordable = max(_PRIVATE_BYTES, self.count * self.width * self.dtype.itemsize)
-        teams = min(teams, 1 + affordable // max(1, sum(each.nbytes for each in sums)))
+        pieces, teams = self.pieces(width, at_least), 1
+        if self.device == "cpu" and pieces[1:]:
+            teams = min(len(pieces), self.threads_with_copies(sum(each.nbytes for each in sums)))
 
         def stretch(team: int) -> tuple[Any, Any]:
             own = [np.zeros_like(each) for each in sums] if team else sums
@@ -255,7 +260,9 @@ class Points:
         """A point within about one standard deviation of the mean, found without a pass."""
         if self.is_sparse:
             return np.zeros(self.width, self.dtype)  # Any other would make the rows dense.
-        return self.finite(np.sort(self.sample(), axis=0)[len(_SAMPLE_PLACES) // 2])
+        if self._anchor is None:
+            self._anchor = self.finite(np.sort(self.sample(), axis=0)[len(_SAMPLE_PLACES) // 2])
+        return self._anchor
 
     def finite(self, result: Any) -> Any:
         """Pass on something computed from all rows, unless a bad value has spoilt it."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from phasefit.mining import blas, distances
+from phasefit.mining import blas, rounding
 from phasefit.mining.loops import kmeans
 from phasefit.mining.points import Array, Points
 
@@ -26,14 +26,14 @@ _NEGLIGIBLE_SHARE = 1e-24
 
 
 class CardDistances:
-    """As `distances.Distances`, on a GPU. Loops take the differences where a product is unsure."""
+    """Distances by matrix products on a GPU. Loops take differences where a product is unsure."""
 
     def __init__(self, points: Points) -> None:
-        self.points, self._is_offset = points, distances.is_far_off(points)
+        self.points, self._is_offset = points, rounding.is_far_off(points)
         self._origin = points.placed(points.anchor()[None] * self._is_offset)
         self._norms = points.xp.empty(points.count, points.dtype)
         points.run_locally(kmeans.measure_norms, points.matrix, self._origin, self._norms)
-        self._slack = distances.slack(points.dtype, points.width)
+        self._slack = rounding.slack(points.dtype, points.width)
 
     def label_rows(self, centers: Array, labels: Array) -> None:
         for rows, terms in self._blocks(centers):
@@ -59,7 +59,7 @@ class CardDistances:
         """Each block of rows, and the first arguments of the loops that follow a product."""
         centred = centers - self._origin
         center_norms, scaled = (centred * centred).sum(axis=1), -2 * centred
-        for rows in self.points.pieces(None, len(centers)):
+        for rows in self.points.pieces(len(centers)):
             block = self.points.rows(rows)
             near = block - self._origin if self._is_offset else block
             products = scaled @ near.astype(scaled.dtype, copy=False).T

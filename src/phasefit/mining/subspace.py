@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from phasefit.mining import blas, passes
-from phasefit.mining.distances import is_far_off
 from phasefit.mining.points import Array, Points
+from phasefit.mining.rounding import is_far_off
 from phasefit.mining.spectrum import Spectrum
 from phasefit.reductions.cuda.residence import on_host
 

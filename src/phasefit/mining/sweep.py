@@ -11,9 +11,10 @@ from scipy.spatial.distance import cdist
 
 from phasefit import tune
 from phasefit.errors import InputError
+from phasefit.mining.clusters import LoopClusters
 from phasefit.mining.kmeans import KMeans
 from phasefit.mining.loops.kmeans import sum_clusters
-from phasefit.mining.passes import Clusters, suits_products
+from phasefit.mining.passes import suits_products
 from phasefit.mining.points import Points
 from phasefit.reductions.cuda.residence import on_host
 
@@ -47,7 +48,7 @@ class KMeansKernel:
 
     def time(self, options: Options, rival_s: float = math.inf, repeats: int = 5) -> tune.Timing:
         clusters, centers = (
-            Clusters(self._points, None, options),
+            LoopClusters(self._points, None, options),
             self._points.placed(self._centers),
         )
         return tune.measure(
@@ -66,7 +67,7 @@ class KMeansKernel:
         )
 
     def _sum(self, options: Options | None) -> tuple[NDArray, NDArray, float]:
-        clusters = Clusters(self._points, None, options)
+        clusters = LoopClusters(self._points, None, options)
         sums, totals, inertia = clusters.sum(self._points.placed(self._centers))
         return on_host(sums), on_host(totals), self._points.finite(float(inertia))
 

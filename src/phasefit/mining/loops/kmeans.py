@@ -99,34 +99,12 @@ def try_seeds(
     closest: NDArray,
     candidates: NDArray,
     inertias: NDArray,
-    distances: NDArray | None,
 ) -> None:
-    """The inertia and the rows' squared distances that each candidate would leave, as a seed."""
+    """The inertia that each candidate would leave, as the next seed."""
     for i in range(points.shape[0]):
         for k in range(candidates.shape[0]):
             distance = min(closest[i], squared_distance(points, i, candidates, k))
             inertias[k] += weight_of(weights, i) * distance
-            if distances is not None:
-                distances[k, i] = distance
-
-
-@reduction
-def measure_margins(
-    points: NDArray, centers: NDArray, slack: float, labels: NDArray, margins: NDArray
-) -> None:
-    """Each row's nearest centre, and by how much the next is farther, less `slack` of that."""
-    for i in range(points.shape[0]):
-        nearest = 0
-        smallest = math.inf
-        second = math.inf
-        for k in range(centers.shape[0]):
-            distance = squared_distance(points, i, centers, k)
-            second = min(second, max(distance, smallest))
-            if distance < smallest:
-                nearest = k
-                smallest = distance
-        labels[i] = nearest
-        margins[i] = (1.0 - slack) * np.sqrt(second) - np.sqrt(smallest)
 
 
 # The loops below go with a matrix product. `products[k, i] + center_norms[k] + norms[i]` is row i's
@@ -199,8 +177,8 @@ def sum_members(
     points: NDArray,
     weights: NDArray | None,
     labels: NDArray,
-    centers: NDArray | None,
-    spreads: NDArray | None,
+    centers: NDArray,
+    spreads: NDArray,
     sums: NDArray | None,
     totals: NDArray | None,
 ) -> None:
@@ -209,9 +187,8 @@ def sum_members(
         label = labels[i]
         weight = weight_of(weights, i)
         for j in range(points.shape[1]):
-            if centers is not None and spreads is not None:
-                difference = points[i, j] - centers[label, j]
-                spreads[j] += weight * difference * difference
+            difference = points[i, j] - centers[label, j]
+            spreads[j] += weight * difference * difference
             if sums is not None:
                 sums[label, j] += weight * points[i, j]
         if totals is not None:
