@@ -82,7 +82,7 @@ def test_kmeans_ends_once_every_row_is_on_a_centre(each_kmeans, dtype, seed, cop
         dtype
     )
     model = KMeans(4, tol=0, random_state=0, device="cpu").fit(points)
-    assert model.n_iter_ <= 3 and len(set(model.labels_)) == 3 and model.inertia_ < 1e-8
+    assert model.n_iter_ <= 3 and len(set(model.labels_)) == 3 and model.inertia_ < 1e-10 * copies
 
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])

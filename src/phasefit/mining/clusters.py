@@ -72,7 +72,12 @@ def choose(
     is_narrow = count * points.width < _WORK_FOR_BOUNDS and points.width <= _WIDEST_LOOP
     if is_narrow and not points.is_sparse and (options or points.total >= _FEWEST_ROWS_FOR_LOOPS):
         return LoopClusters(points, weights, options)
-    from phasefit.mining.cpu.bounds import BoundedClusters  # Only now is numba imported.
+    # numba takes a while to import, and only these kernels need it.
+    from numba import config
+
+    if vars(config)["DISABLE_JIT"]:
+        return SmallClusters(points, weights) if points.is_sparse else LoopClusters(points, weights)
+    from phasefit.mining.cpu.bounds import BoundedClusters
 
     return BoundedClusters(points, weights, count)
 
@@ -158,8 +163,13 @@ class _LoopSeeds(draws.InBlocks):
 
     def __init__(self, clusters: LoopClusters) -> None:
         self._clusters, points = clusters, clusters.points
-        self._closest = points.output(points.dtype, fill=math.inf)
-        super().__init__(points, np.zeros(draws.BLOCKS), self._masses)
+        self._closest = closest = points.output(points.dtype, fill=math.inf)
+        weights = clusters.host_weights
+
+        def masses(rows: slice) -> NDArray:
+            return on_host(closest[rows]) * (1 if weights is None else weights[rows])
+
+        super().__init__(points, np.zeros(draws.BLOCKS), masses)
 
     def add_best(self, candidates: NDArray) -> int:
         points, weights = self._clusters.points, self._clusters.weights
@@ -171,7 +181,3 @@ class _LoopSeeds(draws.InBlocks):
         arguments = weights, candidates[[best]], self._closest, draws.block_bits(points), self._sums
         kmeans.add_seeds(points.matrix, *arguments, device=points.device)
         return best
-
-    def _masses(self, rows: slice) -> NDArray:
-        weights = self._clusters.host_weights
-        return on_host(self._closest[rows]) * (1 if weights is None else weights[rows])

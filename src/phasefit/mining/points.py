@@ -258,8 +258,8 @@ class Points:
 
     def anchor(self) -> NDArray:
         """A point within about one standard deviation of the mean, found without a pass."""
-        if self.is_sparse:
-            return np.zeros(self.width, self.dtype)  # Any other would make the rows dense.
+        if self.is_sparse or not self.total:
+            return np.zeros(self.width, self.dtype)  # Any other would make sparse rows dense.
         if self._anchor is None:
             self._anchor = self.finite(np.sort(self.sample(), axis=0)[len(_SAMPLE_PLACES) // 2])
         return self._anchor

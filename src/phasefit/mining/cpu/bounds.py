@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phasefit import threads
-from phasefit.mining.cpu import shares, simd
+from phasefit.mining.cpu import simd
 from phasefit.mining.cpu.distances import (
     QUEUED_ROWS,
     Batch,
@@ -24,27 +23,28 @@ from phasefit.mining.cpu.distances import (
     Matrix,
     Packer,
     add_row,
+    batch_of,
     error_of,
-    helper,
+    inlined,
     kernel,
     make_precise,
     matrix_of,
     measure,
-    rare,
     read_only,
     squared_distance,
     weight_of,
 )
 from phasefit.mining.cpu.seeds import PrunedSeeds
+from phasefit.mining.cpu.shares import SHARES_PER_THREAD, Shares
 from phasefit.mining.points import Points
 
 # `transform` measures a distance again if its square's error may be above this share of it.
 _PRECISION = 2e-4
-_SHARES_PER_THREAD = 4
+_PADDING = 16  # Values between two shares' sums, so that they are on different cache lines.
 
 
 class _Sums(NamedTuple):
-    """For each cluster: the weighted sum of its rows, their weight, and how many have any."""
+    """For each share and cluster: the rows' weighted sum, their weight, and how many have any."""
 
     rows: NDArray
     weights: NDArray
@@ -58,14 +58,17 @@ class BoundedClusters:
         self.points, self.weights = points, weights
         self._matrix, self._packer = matrix_of(points), Packer(points, count)
         self._weights = read_only(np.zeros(0, points.dtype) if weights is None else weights)
-        # Several shares for each thread even out the load, where their own sums cost little.
+        # Each share has sums of its own. If those are cheap, more shares even out the load.
         size, values = count * points.width, points.count * points.stored_per_row
-        self._shares = points.threads_with_copies(8 * size)
-        if self._shares > 1 and 64 * _SHARES_PER_THREAD * self._shares * size < values:
-            self._shares *= _SHARES_PER_THREAD
-        self._batches = [self._packer.batch() for _ in range(self._shares)]
+        shares = threads = points.threads_with_copies(8 * size)
+        if threads > 1 and 64 * SHARES_PER_THREAD * threads * size < values:
+            shares *= SHARES_PER_THREAD
+        self._shares = Shares(points.count, shares, threads)
+        self._batches = self._packer.batches(threads)
+        # The vector instructions in a pass that compares each row with all centres, or with one.
         vectors = 1 + count * points.dtype.itemsize // simd.REGISTER_BYTES
-        self._row_cost = 40 + (points.stored_per_row + 4) * vectors
+        self._full_cost = 40 * points.count + (values + 4 * points.count) * vectors
+        self._single_cost = 10 * points.count + values / 4
         self.restart()
 
     def restart(self) -> None:
@@ -79,20 +82,16 @@ class BoundedClusters:
     def variance(self) -> float:
         points = self.points
         anchor = Packer(points, 1).pack(points.anchor()[None])
-        sums, squares = np.zeros((threads.count(), 1, points.width)), np.zeros(threads.count())
-
-        def add(share: int, start: int, stop: int) -> None:
-            squares[share] += _sum_moments(self._matrix, start, stop, anchor, sums[share])
-
-        shares.run(add, points.count, len(sums), points.count * (10 + points.stored_per_row / 4))
-        totals = np.append(sums.sum(axis=(0, 1)), squares.sum()) / points.total
+        sums = np.zeros((self._shares.count, points.width + _PADDING))
+        self._shares.run(_sum_moments, self._single_cost, self._matrix, anchor, sums)
+        totals = sums.sum(axis=0)[: points.width + 1] / points.total
         points.combine(totals)
         shift = points.finite(totals)[:-1] - anchor.values[0]
         return max(totals[-1] - shift @ shift, 0) / points.width
 
     def sum(self, centers: NDArray, inertia: bool = True) -> tuple[NDArray, NDArray, float]:
         self._assign(centers, len(centers))
-        sums, totals, members = (each.sum(axis=0) for each in self._sums)
+        sums, totals, members = (each.sum(axis=0)[: len(centers)] for each in self._sums)
         if not members.all():  # What the corrections leave of an empty cluster is rounding.
             sums[members == 0], totals[members == 0] = 0, 0
         self.points.combine(sums, totals)
@@ -105,14 +104,10 @@ class BoundedClusters:
         return found
 
     def measure(self, centers: NDArray, distances: NDArray) -> float:
-        packed, totals = self._packer.pack(centers), np.zeros(self._shares)
-
-        def fill(share: int, start: int, stop: int) -> None:
-            batch = self._batches[share]
-            totals[share] += _fill_distances(self._matrix, start, stop, packed, batch, distances)
-
-        shares.run(fill, self.points.count, self._shares, self.points.count * self._row_cost)
-        return totals.sum()
+        arguments = self._matrix, self._packer.pack(centers), self._batches, distances
+        checks = np.zeros(self._shares.count)
+        self._shares.run(_fill_distances, self._full_cost, *arguments, checks)
+        return checks.sum()
 
     def squares(self, centers: NDArray) -> NDArray:
         squares = np.empty(self.points.count, self.points.dtype)
@@ -125,32 +120,27 @@ class BoundedClusters:
         if self._centers is None:
             self._labels = np.full(points.count, len(centers), np.int32)  # None as yet.
             self._margins = np.zeros(points.count, points.dtype)
-            shape = self._shares, summed
-            self._sums = np.zeros((*shape, points.width)), np.zeros(shape), np.zeros(shape, np.intp)
+            shape = self._shares.count, summed + _PADDING
+            padded = summed and summed + _PADDING // points.width
+            rows = np.zeros((self._shares.count, padded, points.width))
+            self._sums = _Sums(rows, np.zeros(shape), np.zeros(shape, np.intp))
             shrinkage = np.zeros(len(centers) + 1, points.dtype)
         else:
             shrinkage = _shrinkage(self._centers.values, centers)
-        packed = self._centers = self._packer.pack(centers)
-        arrays = self._weights, shrinkage, self._labels, self._margins
-
-        def update(share: int, start: int, stop: int) -> None:
-            sums = _Sums(*(each[share] for each in self._sums))
-            _update(self._matrix, start, stop, packed, self._batches[share], *arrays, sums)
-
-        shares.run(update, points.count, self._shares, points.count * self._row_cost)
+        self._centers = self._packer.pack(centers)
+        rows = self._weights, shrinkage, self._labels, self._margins, self._sums
+        self._shares.run(
+            _update, self._full_cost, self._matrix, self._centers, self._batches, *rows
+        )
 
     def _inertia(self) -> float:
         return sum(self.points.group.gather(self._sum_squares(self._margins[:0])))
 
     def _sum_squares(self, squares: NDArray) -> float:
-        points, totals = self.points, np.zeros(self._shares)
-        arguments = self._centers, self._weights, self._labels, squares
-
-        def add(share: int, start: int, stop: int) -> None:
-            totals[share] += _sum_squares(self._matrix, start, stop, *arguments)
-
-        shares.run(add, points.count, self._shares, points.count * (10 + points.stored_per_row / 4))
-        return float(totals.sum())
+        arguments = self._matrix, self._centers, self._weights, self._labels, squares
+        inertias = np.zeros(self._shares.count)
+        self._shares.run(_sum_squares, self._single_cost, *arguments, inertias)
+        return float(inertias.sum())
 
 
 def _shrinkage(before: NDArray, after: NDArray) -> NDArray:
@@ -166,19 +156,23 @@ def _shrinkage(before: NDArray, after: NDArray) -> NDArray:
 
 @kernel
 def _update(
-    matrix: Matrix,
+    thread: int,
+    share: int,
     start: int,
     stop: int,
+    matrix: Matrix,
     centers: Centers,
-    batch: Batch,
+    batches: Batch,
     weights: NDArray,
     shrinkage: NDArray,
     labels: NDArray,
     margins: NDArray,
-    sums: _Sums,
+    all_sums: _Sums,
 ) -> None:
     """Shrink the rows' margins, and assign those that have none left to their nearest centres."""
-    queue, size = batch.queue, len(batch.norms)
+    batch = batch_of(batches, thread)
+    sums = _Sums(all_sums.rows[share], all_sums.weights[share], all_sums.members[share])
+    queue, size = batch.queue, len(batch.squares)
     while start < stop:
         queued = np.uintp(0)
         while start < stop and queued < QUEUED_ROWS:
@@ -192,24 +186,22 @@ def _update(
             measure(matrix, centers, batch, rows, count)
             _find_margins(centers, batch, count)
             for n in range(np.uintp(count)):
-                i, margin, nearest = (
-                    np.uintp(rows[n]),
-                    batch.spare[1, n],
-                    np.intp(batch.spare[2, n]),
-                )
+                i = np.uintp(rows[n])
+                margin, nearest = batch.scratch[1, n], np.intp(batch.scratch[2, n])
                 if not margin > 0:
                     nearest, margin = _settle_doubt(matrix, rows[n], centers, batch, np.intp(n)), 0
                 before, labels[i], margins[i] = labels[i], nearest, margin
                 if nearest != before and len(sums.rows):
+                    before = before if before < len(centers.values) else -1
                     _move(matrix, rows[n], weight_of(weights, rows[n]), sums, before, nearest)
 
 
-@helper
+@inlined
 def _find_margins(centers: Centers, batch: Batch, count: int) -> None:
-    """Fill `batch.spare` with a bound on each row's least square, its margin and its centre."""
+    """Fill `batch.scratch` with a bound on each row's least square, its margin and its centre."""
     for n in range(0, count, simd.TILE_ROWS):
-        simd.two_least(batch.squares, n, len(centers.values), batch.spare)
-    least, second = batch.spare[0], batch.spare[1]
+        simd.two_least(batch.squares, n, len(centers.values), batch.scratch)
+    least, second = batch.scratch[0], batch.scratch[1]
     for n in range(np.uintp(count)):
         norm = batch.norms[n]
         upper = least[n] + norm + error_of(least[n] + norm, norm, centers)
@@ -217,25 +209,25 @@ def _find_margins(centers: Centers, batch: Batch, count: int) -> None:
         least[n], second[n] = upper, math.sqrt(lower) - math.sqrt(abs(upper))
 
 
-@rare
+@kernel
 def _settle_doubt(matrix: Matrix, i: int, centers: Centers, batch: Batch, n: int) -> int:
     """The nearest centre to row i, measuring again those that rounding leaves in question."""
     nearest, smallest, norm = 0, math.inf, batch.norms[n]
     for k in range(len(centers.values)):
         square = batch.squares[n, k] + norm
-        if not square - error_of(square, norm, centers) > batch.spare[0, n]:
+        if not square - error_of(square, norm, centers) > batch.scratch[0, n]:
             exact = squared_distance(matrix, i, centers, k)
             if exact < smallest:
                 nearest, smallest = k, exact
     return nearest
 
 
-@helper
+@inlined
 def _move(matrix: Matrix, i: int, weight: float, sums: _Sums, before: int, after: int) -> None:
-    """Add row i to one cluster's sums, and take it out of the other's if it had one."""
+    """Add row i to one cluster's sums, and take it out of `before`'s unless that is -1."""
     k, sign = after, 1
-    for _ in range(1 + (before < len(sums.rows))):
-        add_row(matrix, i, sign * weight, sums.rows, k)
+    for _ in range(1 + (before >= 0)):
+        add_row(matrix, i, sign * weight, sums.rows[k])
         sums.weights[k] += sign * weight
         sums.members[k] += sign * (weight > 0)
         k, sign = before, -1
@@ -243,42 +235,55 @@ def _move(matrix: Matrix, i: int, weight: float, sums: _Sums, before: int, after
 
 @kernel
 def _sum_squares(
-    matrix: Matrix,
+    thread: int,
+    share: int,
     start: int,
     stop: int,
+    matrix: Matrix,
     centers: Centers,
     weights: NDArray,
     labels: NDArray,
     squares: NDArray,
-) -> float:
-    """The rows' inertia. Each one's squared distance goes to `squares`, unless that is empty."""
+    inertias: NDArray,
+) -> None:
+    """Add up the rows' inertia. Their squared distances go to `squares`, unless it is empty."""
     inertia = 0.0
     for i in range(start, stop):
-        square = squared_distance(matrix, i, centers, labels[i])
+        square = squared_distance(matrix, i, centers, np.intp(labels[i]))
         inertia += weight_of(weights, i) * square
         if len(squares):
             squares[i] = square
-    return inertia
+    inertias[share] += inertia
 
 
 @kernel
-def _sum_moments(matrix: Matrix, start: int, stop: int, anchor: Centers, sums: NDArray) -> float:
-    """Add the rows to `sums[0]`, and return the sum of their squared distances from the anchor."""
-    total = 0.0
+def _sum_moments(
+    thread: int, share: int, start: int, stop: int, matrix: Matrix, anchor: Centers, sums: NDArray
+) -> None:
+    """`sums[share]` gets the columns' sums, and then that of squared distances from the anchor."""
+    width, total = len(anchor.anchor), 0.0
     for i in range(start, stop):
-        total += squared_distance(matrix, i, anchor, 0)
-        add_row(matrix, i, 1.0, sums, 0)
-    return total
+        total += squared_distance(matrix, i, anchor, np.intp(0))
+        add_row(matrix, i, 1.0, sums[share, :width])
+    sums[share, width] += total
 
 
 @kernel
 def _fill_distances(
-    matrix: Matrix, start: int, stop: int, centers: Centers, batch: Batch, distances: NDArray
-) -> float:
-    """Fill in each row's distance to each centre. The result is finite if they all are."""
-    check, size = 0.0, len(batch.norms)
-    for first in range(start, stop, size):
-        count = min(size, stop - first)
+    thread: int,
+    share: int,
+    start: int,
+    stop: int,
+    matrix: Matrix,
+    centers: Centers,
+    batches: Batch,
+    distances: NDArray,
+    checks: NDArray,
+) -> None:
+    """Fill in each row's distance to each centre. If one is not finite, a check becomes NaN."""
+    batch = batch_of(batches, thread)
+    for first in range(start, stop, len(batch.squares)):
+        count = min(len(batch.squares), stop - first)
         for n in range(count):
             batch.queue[n] = first + n
         measure(matrix, centers, batch, batch.queue, count)
@@ -288,5 +293,5 @@ def _fill_distances(
             for k in range(np.uintp(distances.shape[1])):
                 distances[np.uintp(first + n), k] = np.sqrt(batch.squares[np.uintp(n), k])
                 faults += not batch.squares[np.uintp(n), k] < math.inf
-            check = math.nan if faults else check
-    return check
+            if faults:
+                checks[share] = math.nan

@@ -21,13 +21,14 @@ from phasefit.mining.points import Points
 
 Matrix = tuple[NDArray, ...]
 
-# The kernels allocate nothing, so they need no reference counts.
+# The kernels allocate nothing, so they need no reference counts. Most are not called from Python.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel = jit(nogil=True, **_OPTIONS)
-rare = jit(no_cpython_wrapper=True, **_OPTIONS)
-helper = jit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+from_python = jit(**_OPTIONS)
+kernel = jit(no_cpython_wrapper=True, **_OPTIONS)
+inlined = jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+# For loops that sum, which become vector code only if their terms may be reordered.
 summing = jit(
-    forceinline=True, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
+    no_cpython_wrapper=True, forceinline=True, fastmath={"reassoc", "contract"}, **_OPTIONS
 )
 
 _FEWEST_COLUMNS_FOR_PRODUCTS = 12
@@ -53,15 +54,15 @@ class Centers(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """One thread's workspace, which holds the results for a few rows at a time."""
+    """A thread's workspace for a few rows at a time. Python has all threads' along a first axis."""
 
-    queue: NDArray  # The numbers of rows that are to be measured.
+    queue: NDArray  # The numbers of the rows that are to be measured.
     squares: NDArray  # `squares[n, k] + norms[n]` is from the batch's row n to centre k.
     norms: NDArray
     centred: NDArray  # For products: the rows less the anchor, and then a column of ones.
     places: NDArray  # 0, 1, 2, ...
-    spare: NDArray  # Three more values for each row, and a mask, for the caller's use.
-    masks: NDArray
+    scratch: NDArray  # For the caller: three values for each row,
+    masks: NDArray  # and a word.
 
 
 def matrix_of(points: Points) -> Matrix:
@@ -102,7 +103,7 @@ class Packer:
         _pack(packed)
         return packed
 
-    def batch(self) -> Batch:
+    def batches(self, threads: int) -> Batch:
         points, size = self._points, self._points.dtype.itemsize
         padded = -(-self._count * size // simd.PANEL_BYTES) * simd.PANEL_BYTES
         rows = _BATCH_ROWS
@@ -111,15 +112,25 @@ class Packer:
         # An odd number of cache lines in a row keeps a tile's rows out of each other's cache sets.
         width = (points.width // _CACHE_LINE_VALUES + 1 | 1) * _CACHE_LINE_VALUES
         is_copied = self._by_products and not points.is_sparse
-        centred = blas.aligned((rows, width * is_copied), points.dtype, 1)
-        squares = blas.aligned((rows, padded // size), points.dtype, np.inf)
-        queue = np.zeros(2 * (QUEUED_ROWS + TILE_ROWS), np.intp)
-        spare = blas.aligned((3, _BATCH_ROWS + _CACHE_LINE_VALUES), points.dtype, 0)
-        norms, masks = np.zeros(rows, points.dtype), np.zeros(rows, np.uint64)
-        return Batch(queue, squares, norms, centred, np.arange(rows), spare, masks)
+        return Batch(
+            queue=np.zeros((threads, 2 * (QUEUED_ROWS + TILE_ROWS)), np.intp),
+            squares=blas.aligned((threads, rows, padded // size), points.dtype, np.inf),
+            norms=blas.aligned((threads, _BATCH_ROWS), points.dtype, 0),
+            centred=blas.aligned((threads, rows, width * is_copied), points.dtype, 1),
+            places=np.arange(rows),
+            scratch=blas.aligned((threads, 3, _BATCH_ROWS + _CACHE_LINE_VALUES), points.dtype, 0),
+            masks=blas.aligned((threads, _BATCH_ROWS), np.dtype(np.uint64), 0),
+        )
 
 
-@kernel
+@inlined
+def batch_of(batches: Batch, n: int) -> Batch:
+    """Thread n's own part of the batches."""
+    queue, squares, norms, centred, places, scratch, masks = batches
+    return Batch(queue[n], squares[n], norms[n], centred[n], places, scratch[n], masks[n])
+
+
+@from_python
 def _pack(centers: Centers) -> None:
     values, panels, anchor = centers.values, centers.panels, centers.anchor
     lanes, width = panels.shape[2], values.shape[1]
@@ -138,11 +149,11 @@ def _pack(centers: Centers) -> None:
                 panels[panel, width, lane] = centers.norms[k]
 
 
-@rare
+@kernel
 def measure(matrix: Matrix, centers: Centers, batch: Batch, rows: NDArray, count: int) -> None:
     """Fill in `batch.squares` and `batch.norms` for `rows[:count]`.
 
-    The rest of the last tile is measured too, so `rows` must go on with some rows' numbers.
+    `rows` must have room for another two tiles after those.
     """
     panels, squares = centers.panels, batch.squares
     width, lanes = panels.shape[1], panels.shape[2]
@@ -168,20 +179,22 @@ def measure(matrix: Matrix, centers: Centers, batch: Batch, rows: NDArray, count
                         batch.centred, batch.places, n, start, stop, panels, panel, used, squares
                     )
     else:
+        for n in range(count, -(-count // TILE_ROWS) * TILE_ROWS):
+            rows[n] = rows[0]  # The last tile is measured whole.
         for n in range(0, count, TILE_ROWS):
             for panel in range(len(panels)):
                 used = len(centers.values) - panel * lanes
                 simd.tile_of_differences(matrix[0], rows, n, 0, width, panels, panel, used, squares)
 
 
-@helper
+@inlined
 def error_of(square: float, norm: float, centers: Centers) -> float:
     """A bound on the error in a squared distance from `measure`, for a row with this norm."""
     # The centre's own norm is at most twice the sum of the two.
     return centers.slack * (3.0 * norm + 2.0 * abs(square))
 
 
-@helper
+@inlined
 def make_precise(
     matrix: Matrix, i: int, centers: Centers, batch: Batch, n: int, precision: float
 ) -> None:
@@ -214,19 +227,19 @@ def squared_distance(matrix: Matrix, i: int, centers: Centers, k: int) -> float:
     return np.float64(total)
 
 
-@helper
-def add_row(matrix: Matrix, i: int, weight: float, sums: NDArray, k: int) -> None:
-    """`sums[k] += weight * matrix[i]`."""
+@inlined
+def add_row(matrix: Matrix, i: int, weight: float, sums: NDArray) -> None:
+    """`sums += weight * matrix[i]`."""
     if len(matrix) == 3:
         values, columns, starts = matrix
         for n in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-            sums[np.uintp(k), np.uintp(columns[n])] += weight * values[n]
+            sums[np.uintp(columns[n])] += weight * values[n]
     else:
-        for j in range(np.uintp(sums.shape[1])):
-            sums[np.uintp(k), j] += weight * matrix[0][np.uintp(i), j]
+        for j in range(np.uintp(len(sums))):
+            sums[j] += weight * matrix[0][np.uintp(i), j]
 
 
-@helper
+@inlined
 def weight_of(weights: NDArray, i: int) -> float:
     """`weights` is empty where all rows count alike."""
     return np.float64(weights[i]) if len(weights) else 1.0

@@ -13,13 +13,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from phasefit import threads
-from phasefit.mining.cpu import shares, simd
+from phasefit.mining.cpu import simd
 from phasefit.mining.cpu.distances import (
     QUEUED_ROWS,
     Batch,
     Centers,
     Matrix,
     Packer,
+    batch_of,
+    from_python,
     kernel,
     make_precise,
     matrix_of,
@@ -29,12 +31,11 @@ from phasefit.mining.cpu.distances import (
     summing,
     weight_of,
 )
-from phasefit.mining.cpu.shares import BLOCK_ROWS
+from phasefit.mining.cpu.shares import BLOCK_ROWS, SHARES_PER_THREAD, Shares
 from phasefit.mining.points import Points
 
 # A sparse row's distance is measured again if its error may be above this share of it.
 _PRECISION = 1e-3
-_SHARES_PER_THREAD = 2
 
 
 class _Rows(NamedTuple):
@@ -49,24 +50,21 @@ class PrunedSeeds:
     """See `clusters.Seeds`. There will be `count` seeds, each the best of `trials` candidates."""
 
     def __init__(self, points: Points, weights: NDArray, count: int, trials: int) -> None:
-        self._points, self._matrix, blocks = (
-            points,
-            matrix_of(points),
-            -(-points.count // BLOCK_ROWS),
-        )
+        self._points, self._matrix = points, matrix_of(points)
         self._rows = _Rows(  # The first seed wins every row.
             weights,
             np.full(points.count, np.inf, points.dtype),
             np.zeros(points.count, np.int32),
-            np.zeros(blocks),
+            np.zeros(-(-points.count // BLOCK_ROWS)),
             np.ones(points.count, np.uint16 if trials <= 16 else np.uint32),
         )
         self._packer = Packer(points, trials, is_exact=True)
-        self._batches = [self._packer.batch() for _ in range(_SHARES_PER_THREAD * threads.count())]
+        self._shares = Shares(points.count, SHARES_PER_THREAD * threads.count(), threads.count())
+        self._batches = self._packer.batches(self._shares.threads)
         # Seeds of sparse rows would be dense, and are seldom far enough apart to prune.
         self._seeds = np.empty((count * (not points.is_sparse), points.width), points.dtype)
         self._reach = np.zeros(count, points.dtype)
-        self._count, self._contested = 0, points.count
+        self._count = 0
 
     def mass(self) -> float:
         return self._rows.masses.sum()
@@ -83,12 +81,8 @@ class PrunedSeeds:
             best = int(self._gains(packed).argmax())
         else:
             packed, best = Packer(points, 1).pack(candidates), 0
-
-        def adopt(share: int, start: int, stop: int) -> None:
-            _adopt(self._matrix, start, stop, packed, best, count, rows)
-
-        cost = points.count * (20 + points.stored_per_row / 2) / (count + 1)
-        shares.run(adopt, points.count, self._shares(cost), cost)
+        cost = points.count * (1 + (20 + points.stored_per_row / 2) / (count + 1))
+        self._shares.run(_adopt, cost, self._matrix, packed, best, count, rows)
         self._seeds[count : count + 1] = candidates[best]
         self._count += 1
         return best
@@ -98,54 +92,48 @@ class PrunedSeeds:
         points, batches = self._points, self._batches
         if not points.is_sparse:
             seeds = (read_only(self._seeds[: self._count]),)
-            _measure_reach(seeds, candidates, batches[0], self._reach)
-        cost = 3 * points.count + self._contested * (10 + points.stored_per_row)
-        gains = np.zeros((self._shares(cost), len(candidates.values) + 16))  # Cache lines apart.
-        arrays, contested = (self._reach, self._rows), []
-
-        def attempt(share: int, start: int, stop: int) -> None:
-            batch, own = batches[share], gains[share]
-            contested.append(_try(self._matrix, start, stop, candidates, batch, *arrays, own))
-
-        shares.run(attempt, points.count, len(gains), cost)
-        self._contested, totals = sum(contested), gains.sum(axis=0)[: len(candidates.values)]
+            _measure_reach(seeds, candidates, batches, self._reach)
+        gains = np.zeros((self._shares.count, 32))  # Whole cache lines, and more than any trials.
+        arguments = self._matrix, candidates, batches, self._reach, self._rows, gains
+        self._shares.run(_try, points.count * (10 + points.stored_per_row), *arguments)
+        totals = gains.sum(axis=0)[: len(candidates.values)]
         points.combine(totals)
         return totals
 
-    def _shares(self, cost: float) -> int:
-        return len(self._batches) if shares.is_worth_threads(cost) else 1
 
-
-@kernel
-def _measure_reach(seeds: Matrix, candidates: Centers, batch: Batch, reach: NDArray) -> None:
+@from_python
+def _measure_reach(seeds: Matrix, candidates: Centers, batches: Batch, reach: NDArray) -> None:
     """For each seed, the squared distance within which no candidate can win its rows."""
-    size = len(batch.norms)
+    batch = batch_of(batches, np.intp(0))
+    size = len(batch.squares)
     for first in range(0, len(seeds[0]), size):
         count = min(size, len(seeds[0]) - first)
-        for n in range(size):
-            batch.queue[n] = first + min(n, count - 1)
+        for n in range(count):
+            batch.queue[n] = first + n
         measure(seeds, candidates, batch, batch.queue, count)
         for n in range(0, count, simd.TILE_ROWS):
-            simd.two_least(batch.squares, n, len(candidates.values), batch.spare)
+            simd.two_least(batch.squares, n, len(candidates.values), batch.scratch)
         for n in range(count):
-            reach[first + n] = batch.spare[0, n] * (0.25 - candidates.slack)
+            reach[first + n] = batch.scratch[0, n] * (0.25 - candidates.slack)
 
 
 @kernel
 def _try(
-    matrix: Matrix,
+    thread: int,
+    share: int,
     start: int,
     stop: int,
+    matrix: Matrix,
     candidates: Centers,
-    batch: Batch,
+    batches: Batch,
     reach: NDArray,
     rows: _Rows,
     gains: NDArray,
-) -> int:
-    """Add to each candidate's gain, and mark its wins. Returns the number of rows measured."""
-    trials, measured = len(candidates.values), 0
-    queue, size, masks = batch.queue, len(batch.norms), batch.masks
-    closest, weights, own_gains = batch.spare[0], batch.spare[1], batch.spare[2]
+) -> None:
+    """Add to each candidate's gain, and mark the rows that it would win."""
+    batch, trials = batch_of(batches, thread), len(candidates.values)
+    queue, size, masks = batch.queue, len(batch.squares), batch.masks
+    closest, weights, own_gains = batch.scratch[0], batch.scratch[1], batch.scratch[2]
     while start < stop:
         queued = np.uintp(0)
         while start < stop and queued < QUEUED_ROWS:
@@ -153,7 +141,6 @@ def _try(
                 queue[queued] = row
                 queued += np.uintp(rows.closest[row] > reach[np.uintp(rows.owners[row])])
             start += QUEUED_ROWS
-        measured += np.intp(queued)
         for first in range(0, np.intp(queued), size):
             own, count = queue[first:], min(size, np.intp(queued) - first)
             measure(matrix, candidates, batch, own, count)
@@ -167,13 +154,20 @@ def _try(
             for n in range(np.uintp(count)):
                 rows.wins[np.uintp(own[n])] = masks[n]
             for k in range(trials):
-                gains[k] += own_gains[k]
-    return measured
+                gains[share, k] += own_gains[k]
 
 
 @kernel
 def _adopt(
-    matrix: Matrix, start: int, stop: int, candidates: Centers, best: int, seed: int, rows: _Rows
+    thread: int,
+    share: int,
+    start: int,
+    stop: int,
+    matrix: Matrix,
+    candidates: Centers,
+    best: int,
+    seed: int,
+    rows: _Rows,
 ) -> None:
     """Give the rows that the best candidate wins to the new seed, and clear all marks."""
     for first in range(start, stop, BLOCK_ROWS):
@@ -197,11 +191,11 @@ def _adopt(
 def _mass(rows: _Rows, start: int, stop: int) -> float:
     mass = 0.0
     for i in range(np.uintp(start), np.uintp(stop)):
-        mass += weight_of(rows.weights, i) * rows.closest[i]
+        mass += weight_of(rows.weights, np.intp(i)) * rows.closest[i]
     return mass
 
 
-@kernel
+@from_python
 def _locate(rows: _Rows, targets: NDArray, order: NDArray, found: NDArray) -> None:
     """Find where the running sum of mass passes each target, or else the last row with mass."""
     masses, block, passed = rows.masses, 0, 0.0
