@@ -6,6 +6,7 @@ def either_way(request, monkeypatch):
     """Small fits compile nothing, so the loops run only if small data is taken for large."""
     if request.param == "compiled":
         monkeypatch.setattr("phasefit.mining.points._UNCOMPILED_VALUES", 0)
+        monkeypatch.setattr("phasefit.mining.clusters._FEWEST_ROWS_FOR_LOOPS", 0)
 
 
 @pytest.fixture(params=["uncompiled", "bounds", "loops"])

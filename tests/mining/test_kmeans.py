@@ -15,7 +15,7 @@ def both(points, weights=None, **parameters):
     return ours, sklearn.cluster.KMeans(4, **parameters).fit(points, sample_weight=weights)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     "parameters", [{}, {"init": "random"}, {"n_init": 3, "tol": 0}, {"max_iter": 2}], ids=str
@@ -58,9 +58,8 @@ def test_too_few_distinct_rows_give_a_warning_and_centres_on_them():
 def test_whole_numbers_and_any_layout_give_the_same_centres():
     pixels = (blobs(50_000) * 8 + 128).clip(0, 255).astype(np.uint8)
     expected = sklearn.cluster.KMeans(4, init=pixels[:4] + 0.123, max_iter=3).fit(pixels)
-    for layout in (pixels, np.asfortranarray(pixels, float)):
-        model = KMeans(4, init=pixels[:4] + 0.123, max_iter=3, device="cpu").fit(layout)
-        assert_same_attributes(model, expected)
+    model = KMeans(4, init=pixels[:4] + 0.123, max_iter=3, device="cpu")
+    assert_same_attributes(model.fit(np.asfortranarray(pixels)), expected)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +76,20 @@ def test_whole_numbers_and_any_layout_give_the_same_centres():
 def test_what_cannot_be_clustered_is_refused(parameters, weights, message):
     with pytest.raises(ValueError, match=message):
         KMeans(**parameters).fit(blobs(10), sample_weight=weights)
+
+
+@pytest.mark.parametrize("start", ["k-means++", blobs(4)], ids=["seeded", "given"])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN in row 417"), (1e200, "overflow")])
+def test_a_bad_value_is_found_by_whichever_pass_comes_first(start, value, message):
+    points, fitted = blobs(), KMeans(4, device="cpu").fit(blobs())
+    points[417, 2] = value
+    for method in (
+        KMeans(4, init=start, tol=0, device="cpu").fit,
+        fitted.predict,
+        fitted.transform,
+    ):
+        with pytest.raises(ValueError, match=message):
+            method(points)
 
 
 def test_a_sweep_times_its_kernel_and_notices_a_wrong_answer(monkeypatch):

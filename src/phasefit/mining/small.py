@@ -100,7 +100,7 @@ class SmallClusters:
             return cdist(self._rows, centers, "sqeuclidean").argmin(axis=1).astype(np.int32)
         labels, count = np.empty(self.points.count, np.int32), len(centers)
         # This is `argmin` along the first axis, which NumPy would do one short column at a time.
-        ranks = np.arange(count, 0, -1, np.min_scalar_type(count))[:, None]
+        ranks = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))[:, None]
         for rows, squares, least in self._blocks(centers):
             labels[rows] = count - ((squares == least) * ranks).max(axis=0, initial=1)
         return labels

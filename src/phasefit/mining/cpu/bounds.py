@@ -10,7 +10,7 @@ moves by 0.5 and no other by more than 1, a margin of 1.5 is left and the row is
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,9 +128,9 @@ class BoundedClusters:
         else:
             shrinkage = _shrinkage(self._centers.values, centers)
         self._centers = self._packer.pack(centers)
-        rows = self._weights, shrinkage, self._labels, self._margins, self._sums
+        arrays = self._weights, shrinkage, self._labels, self._margins, self._sums
         self._shares.run(
-            _update, self._full_cost, self._matrix, self._centers, self._batches, *rows
+            _update, self._full_cost, self._matrix, self._centers, self._batches, *arrays
         )
 
     def _inertia(self) -> float:
@@ -181,8 +181,9 @@ def _update(
                 margins[row], queue[queued] = margin, row
                 queued += np.uintp(not margin > 0)
             start += QUEUED_ROWS
-        for first in range(0, np.intp(queued), size):
-            rows, count = queue[first:], min(size, np.intp(queued) - first)
+        total: Any = np.intp(queued)
+        for first in range(0, total, size):
+            rows, count = queue[first:], min(size, total - first)
             measure(matrix, centers, batch, rows, count)
             _find_margins(centers, batch, count)
             for n in range(np.uintp(count)):

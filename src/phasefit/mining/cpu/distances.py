@@ -22,7 +22,7 @@ from phasefit.mining.points import Points
 Matrix = tuple[NDArray, ...]
 
 # The kernels allocate nothing, so they need no reference counts. Most are not called from Python.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 from_python = jit(**_OPTIONS)
 kernel = jit(no_cpython_wrapper=True, **_OPTIONS)
 inlined = jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)

@@ -6,7 +6,7 @@ candidate would lower the inertia, and marks the rows that it would win. Only th
 candidate are then visited again.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -141,8 +141,9 @@ def _try(
                 queue[queued] = row
                 queued += np.uintp(rows.closest[row] > reach[np.uintp(rows.owners[row])])
             start += QUEUED_ROWS
-        for first in range(0, np.intp(queued), size):
-            own, count = queue[first:], min(size, np.intp(queued) - first)
+        total: Any = np.intp(queued)
+        for first in range(0, total, size):
+            own, count = queue[first:], min(size, total - first)
             measure(matrix, candidates, batch, own, count)
             if len(matrix) == 3:
                 for place in range(count):
@@ -179,7 +180,7 @@ def _adopt(
         if not won:
             continue
         while won:
-            i = first + np.intp(trailing_zeros(won))
+            i = first + np.intp(trailing_zeros(won))  # type: ignore[call-arg]
             square = squared_distance(matrix, i, candidates, best)
             if not square >= rows.closest[i]:  # NaN must reach the masses.
                 rows.closest[i], rows.owners[i] = square, seed

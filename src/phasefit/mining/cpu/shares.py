@@ -16,9 +16,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from phasefit.device.cpu import jit
+from phasefit.mining.cpu.simd import intrinsic
 from phasefit.reductions.cpu import team
 
 # Shares start at multiples of this, so that no two threads write to one block of rows.
@@ -91,7 +91,7 @@ def _compile(kernel: Any, arguments: tuple[Any, ...]) -> int:
 
 
 @intrinsic
-def _store(_, job, arguments):  # type: ignore[no-untyped-def]
+def _store(_: Any, job: Any, arguments: Any) -> Any:
     """Write the arguments into the job, and return the address of a worker that can read them."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:

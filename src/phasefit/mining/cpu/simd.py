@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from phasefit.translate.llvm import native
+
+intrinsic: Any = extending.intrinsic
 
 TILE_ROWS = 8
 REGISTER_BYTES = native.host().vector_bytes
@@ -23,6 +24,7 @@ PANEL_BYTES = REGISTER_BYTES * native.host().registers // (2 * TILE_ROWS)
 NARROWEST_PANEL_BYTES = min(32, REGISTER_BYTES)
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_PAGE_BYTES = 4096
 _FUSED = ("contract",)
 
 
@@ -36,21 +38,37 @@ def _tile(term: Callable[..., Any], prefetches: bool) -> Any:
     """
 
     @intrinsic
-    def tile(_, matrix, rows, first, start, stop, panels, panel, used, squares):  # type: ignore[no-untyped-def]
+    def tile(
+        _: Any,
+        matrix: Any,
+        rows: Any,
+        first: Any,
+        start: Any,
+        stop: Any,
+        panels: Any,
+        panel: Any,
+        used: Any,
+        squares: Any,
+    ) -> Any:
         def generate(code: _Code, *arguments: Any) -> None:
             matrix, rows, first, start, stop, panels, panel, used, squares = arguments
             builder = code.builder
             places = [builder.add(first, _INDEX(n)) for n in range(TILE_ROWS)]
             numbers = [builder.load(rows.address(place)) for place in places]
             column = builder.mul(panel, panels.shape[2])
+            # Rows of a page or more would push each other out of the cache, and need no help.
+            is_short = builder.icmp_signed(
+                "<", stop, _INDEX(8 * _PAGE_BYTES // code.dtype.bitwidth)
+            )
+            fetched = builder.add(first, builder.select(is_short, _INDEX(TILE_ROWS), _INDEX(0)))
             for lanes in code.each_width(used):
                 sums = [code.variable(lanes.constant(0)) for _ in places]
                 with cgutils.for_range(builder, stop, start) as loop:
                     centres = lanes.load(panels.address(panel, loop.index, _INDEX(0)))
                     if prefetches:  # Each row in turn, eight columns at a time.
                         turn = builder.and_(loop.index, _INDEX(TILE_ROWS - 1))
-                        ahead = builder.add(builder.add(first, _INDEX(TILE_ROWS)), turn)
-                        code.prefetch(matrix.address(builder.load(rows.address(ahead)), loop.index))
+                        ahead = builder.load(rows.address(builder.add(fetched, turn)))
+                        code.prefetch(matrix.address(ahead, loop.index))
                     for number, total in zip(numbers, sums, strict=True):
                         value = lanes.broadcast(matrix.read(number, loop.index))
                         code.add_to(total, term(builder, value, centres))
@@ -80,7 +98,18 @@ tile_of_products = _tile(_product, prefetches=False)
 
 
 @intrinsic
-def sparse_products(_, values, columns, start, stop, panels, panel, used, squares, place):  # type: ignore[no-untyped-def]
+def sparse_products(
+    _: Any,
+    values: Any,
+    columns: Any,
+    start: Any,
+    stop: Any,
+    panels: Any,
+    panel: Any,
+    used: Any,
+    squares: Any,
+    place: Any,
+) -> Any:
     """As `tile_of_products` for one sparse row, followed by a 1, into `squares[place]`."""
 
     def generate(code: _Code, *arguments: Any) -> None:
@@ -103,7 +132,7 @@ def sparse_products(_, values, columns, start, stop, panels, panel, used, square
 
 
 @intrinsic
-def two_least(_, squares, first, count, found):  # type: ignore[no-untyped-def]
+def two_least(_: Any, squares: Any, first: Any, count: Any, found: Any) -> Any:
     """For each row n of the tile at `first`, look through `squares[n, :count]`.
 
     `found[:, n]` becomes the least value, the next least, and the index of the least. The rows of
@@ -133,7 +162,8 @@ def two_least(_, squares, first, count, found):  # type: ignore[no-untyped-def]
         # Then neighbouring lanes are merged, two vectors into one, until each row has one lane.
         for _ in range(lanes.count.bit_length() - 1):
             pairs = zip(leaders[::2], leaders[1::2] or leaders, strict=True)
-            leaders = [_merged(code, *zip(*map(lanes.unzip, *pair), strict=True)) for pair in pairs]
+            halves = (zip(*map(lanes.unzip, *pair), strict=True) for pair in pairs)
+            leaders = [_merged(code, evens, odds) for evens, odds in halves]
         for n, vectors in enumerate(leaders):
             for kind, vector in enumerate(vectors):
                 lanes.store(vector, found.address(_INDEX(kind), places[n * lanes.count]))
@@ -141,15 +171,18 @@ def two_least(_, squares, first, count, found):  # type: ignore[no-untyped-def]
     return types.none(squares, types.intp, types.intp, found), _generator(generate, squares.dtype)
 
 
-def _merged(code: "_Code", one: Sequence[Any], other: Sequence[Any]) -> tuple[Any, Any, Any]:
+def _merged(code: "_Code", one: Sequence[Any], other: Sequence[Any]) -> list[Any]:
     """The least, the next least and the least's index, from two such triples."""
     second = code.minimum(code.if_less(one[0], other[0], other[0], one[0]), one[1])
     second = second if other[1] is None else code.minimum(other[1], second)
-    return code.minimum(other[0], one[0]), second, code.if_less(other[0], one[0], other[2], one[2])
+    index = code.if_less(other[0], one[0], other[2], one[2])
+    return [code.minimum(other[0], one[0]), second, index]
 
 
 @intrinsic
-def add_shortfalls(_, squares, rows, count, limits, weights, totals, masks):  # type: ignore[no-untyped-def]
+def add_shortfalls(
+    _: Any, squares: Any, rows: Any, count: Any, limits: Any, weights: Any, totals: Any, masks: Any
+) -> Any:
     """Compare `squares[:rows, :count]` with each row's limit.
 
     Where `squares[n, k]` is below `limits[n]`, `weights[n]` times the difference is added to
