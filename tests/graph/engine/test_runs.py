@@ -75,15 +75,15 @@ def test_a_trace_holds_each_iterations_features_choice_and_time():
 def test_compiled_code_walks_the_trees_in_order(skewed):
     trees = [
         Split("active_vertices", 2000, PUSH, PULL),
-        Split("pull", 0.5, "frontier=sorted", f"{PUSH},frontier=sorted,balance=edges"),
+        Split("pull", 0.5, "frontier=sorted", f"{PUSH},frontier=sorted,balance=static"),
         Split("edges", 10, "layout=plain", "layout=degree,chunk=64"),
     ]
-    policy = Policy(ALGORITHMS["bfs"].program, "cpu", "duplicates=bitmap", trees)
+    policy = Policy(ALGORITHMS["bfs"].program, "cpu", "duplicates=none", trees)
     layouts.layout(skewed, "degree")
     trace, _ = trace_of("bfs", skewed, policy, int(skewed.outgoing.degrees.argmax()))
     run = "layout=degree,chunk=64"
-    small = f"{run},{PUSH},fusion=parallel,frontier=sorted,balance=dynamic,duplicates=bitmap"
-    large = f"{run},{PULL},fusion=parallel,frontier=queue,balance=edges"  # Repaired.
+    small = f"{run},{PUSH},fusion=parallel,frontier=sorted,balance=dynamic,duplicates=none"
+    large = f"{run},{PULL},fusion=parallel,frontier=queue,balance=static"  # Repaired.
     expected = np.where(trace["active_vertices"] > 2000, large, small)
     assert trace["schedule"].tolist() == expected.tolist() and len(set(expected)) == 2
 
@@ -98,7 +98,7 @@ def test_a_snapshot_can_be_resumed_under_any_choice(name):
     run = cpu.start(job)
     while not run.finished:
         snapshot, seen = run.snapshot(), []
-        for choice in (PULL, "fusion=serial", "balance=edges", PULL):
+        for choice in (PULL, "fusion=serial", "balance=static", PULL):
             run.restore(snapshot)
             (record,) = run.advance(1, job.policy.encode(choice))
             assert record["choice"].tolist() == job.policy.encode(choice).tolist()

@@ -88,10 +88,12 @@ def test_duplicates_may_overrun_the_queue():
     sssp.verify(graph, run.result(), 0)
 
 
-def test_old_schedules_may_name_a_choice_that_changes_nothing():
+def test_old_schedules_may_name_a_choice_that_is_no_longer_searched():
     graph = cases.untidy(directed=True, vertices=200)
     cases.checked_run("bfs", graph, "direction=push,duplicates=claim,writes=buffered")
-    assert not any("writes" in schedule for schedule in graphs.schedules("bfs", "cpu"))
+    cases.checked_run("betweenness", graph, "fusion=parallel,balance=edges,duplicates=bitmap")
+    listed = " ".join(graphs.schedules("bfs", "cpu"))
+    assert not any(each in listed for each in ("writes", "balance=edges", "duplicates=bitmap"))
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -99,7 +101,7 @@ def test_offsets_of_64_bits(name, monkeypatch):
     monkeypatch.setattr(workspace, "NARROW_EDGES", 0)
     graph = cases.untidy(directed=True, vertices=500)
     for direction in ("push", "pull"):
-        cases.checked_run(name, graph, f"direction={direction},fusion=parallel,balance=edges")
+        cases.checked_run(name, graph, f"direction={direction},fusion=parallel,balance=dynamic")
 
 
 def test_the_list_has_every_candidate_once_and_in_a_form_that_parses():

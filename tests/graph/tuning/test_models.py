@@ -61,13 +61,13 @@ def test_another_thread_count_keeps_only_what_carries_over():
 def test_a_users_calls_are_tuned_by_the_trees_for_their_profiles():
     trees = {
         "betweenness": {"direction": TREE},
-        "connected_components": {"balance": "balance=edges,fusion=parallel"},
+        "connected_components": {"balance": "balance=static,fusion=parallel"},
     }
     models.install(Model(models.this_machine("cpu"), trees))
     with traced() as traces:
         programs.core_numbers(corpus.build("mesh-00"), device="cpu")
     first, *rest = traces[0].itertuples()
-    assert first.profile == "scattering" and "balance=edges" in first.schedule
+    assert first.profile == "scattering" and "balance=static" in first.schedule
     assert {(row.profile, row.pull) for row in rest} == {("layered", 0)}
     models.install(
         Model(models.this_machine("cpu"), {"betweenness": {"direction": "direction=pull"}})

@@ -5,7 +5,6 @@ from numba import float32, float64, int32
 from phasefit.graph.backend import TRACE_RECORD
 from phasefit.graph.cpu import selection, serial_trials, team
 from phasefit.graph.cpu.choices import (
-    BALANCE,
     DIRECTION,
     FUSION,
     PARALLEL,
@@ -63,7 +62,7 @@ def _iterate(state: State) -> bool:
         call(state.select, state)
         state.timed |= state.timing
     state.parallel = state.choice[FUSION] == PARALLEL and state.worker_count > 1
-    if chooses and not _has_routines(state):
+    if chooses and not _has_kernel(state):
         selection.choose_again(state)
         state.lacks_kernel = 1
         return False
@@ -107,9 +106,9 @@ def _count_operands(state: State) -> None:
 
 
 @inline
-def _has_routines(state: State) -> bool:
+def _has_kernel(state: State) -> bool:
     kernel = current(state).pull if state.choice[DIRECTION] == PULL else current(state).push
-    return kernel != 0 and (state.balancers[state.choice[BALANCE]] != 0 or not state.parallel)
+    return kernel != 0
 
 
 @inline

@@ -6,7 +6,7 @@ updated vertices are in the result.
 """
 
 from phasefit.graph.cpu import levels, window
-from phasefit.graph.cpu.choices import BY_BITMAP, DIRECTION, DUPLICATES, PULL
+from phasefit.graph.cpu.choices import DIRECTION, DUPLICATES, PULL
 from phasefit.graph.cpu.compiling import inline, routine
 from phasefit.graph.cpu.records import Operator, State
 from phasefit.graph.cpu.sets import (
@@ -112,8 +112,6 @@ def _expect_duplicates(state: State) -> None:
 def _finish_result(state: State, operator: Operator) -> None:
     close_result(state)
     result, senders = set_in(state, OUTPUT), set_in(state, INPUT)
-    if state.duplicates == BY_BITMAP:
-        unmark(state, state.seen, result)
     if operator.release:
         window.after_iteration(state)
     result.passed_vertices = senders.passed_vertices + senders.count

@@ -4,9 +4,9 @@ Each worker fills a buffer of its own. A full buffer is appended with one atomic
 reserves its room. What is left in the buffers when a sweep ends is appended in the workers' order.
 """
 
-from phasefit.graph.cpu.choices import BY_BITMAP, UNCHECKED
+from phasefit.graph.cpu.choices import UNCHECKED
 from phasefit.graph.cpu.compiling import inline, routine
-from phasefit.graph.cpu.machine import exchange, fetch_add, fetch_or, field, frozen, select
+from phasefit.graph.cpu.machine import exchange, fetch_add, field, frozen, select
 from phasefit.graph.cpu.records import Buffer, Queue, State, Worker
 from phasefit.graph.cpu.rows import prefetch_edges, span
 
@@ -88,17 +88,6 @@ def defer(state: State, worker: Worker, count: int) -> None:
 def _without_duplicates(state: State, worker: Worker, count: int) -> int:
     """Drop from the vertices just added those that this call has queued already."""
     found, kept, alone = worker.found.items, worker.found.count, state.width == 1
-    if state.duplicates == BY_BITMAP:
-        seen = state.seen
-        for i in range(kept, count):
-            vertex = found[kept] = found[i]
-            bit = 1 << (vertex & 63)
-            if alone:
-                kept += seen[vertex >> 6] & bit == 0
-                seen[vertex >> 6] |= bit
-            else:
-                kept += fetch_or(seen, vertex >> 6, bit) & bit == 0
-        return kept
     marks, stamp = state.marks, state.stamp
     for i in range(kept, count):
         vertex = found[kept] = found[i]

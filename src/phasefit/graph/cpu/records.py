@@ -128,10 +128,10 @@ STATE = Record(
     | _all(_ADDRESS, "operators sets stacks workers mailboxes")
     | _all(_VERTICES, "listed marks")
     | _all(_BITS, "members allowed candidates seen nothing")
-    | {"loads": _INT64S, "worker_count": _INT},
-    # Routines. Those of a balancer are 0 until first needed.
+    | {"worker_count": _INT},
+    # The addresses of the routines that are called through the state.
     _all(_ADDRESS, "driver visit mark list_bits accept defer select measure gather drain copy")
-    | _all(_INT64S, "planners balancers"),
+    | _all(_ADDRESS, "static dynamic"),
     # The job: its policy's tables, and the trace.
     _all(_INT32S, "roots feature below above leaves strides valid script")
     | _all(_FLOAT32S, "threshold features")

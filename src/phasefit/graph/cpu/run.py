@@ -13,8 +13,7 @@ import numpy as np
 from phasefit import progress
 from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cpu import driver, interrupts, pool, team, vertex_operators
-from phasefit.graph.cpu.balance import BALANCERS
-from phasefit.graph.cpu.choices import BALANCE, DIRECTION, PATTERN_COUNT
+from phasefit.graph.cpu.choices import DIRECTION, PATTERN_COUNT
 from phasefit.graph.cpu.compiling import Compiled, address
 from phasefit.graph.cpu.kernels import Kernels, Shape
 from phasefit.graph.cpu.workspace import SHARED_ROUTINES, address_of, routine_for
@@ -155,15 +154,12 @@ class CpuRun:
             state.lacks_kernel, number = 0, state.call - 1
             choice = self._space.parts["choices"].data.cast("i")[number * PATTERN_COUNT :]
             self._space.load_direction(self._job, number, _DIRECTIONS[choice[DIRECTION]])
-            if state.parallel:
-                self._space.load_balancer(choice[BALANCE])
 
 
 def build(program: Program) -> None:
     """Compile every routine of this program's schedules, for graphs of the usual types."""
     routines = [driver.drive, team.serve, team.dismiss, *SHARED_ROUTINES.values()]
     routines += [vertex_operators.gather, vertex_operators.restore_order]
-    routines += [task for tasks in BALANCERS.values() for task in tasks if task]
     for code in program.usual_variant().methods.values():
         routines += map(routine_for, code.operators)
         weights = (None, np.dtype(np.float32))[: 1 + code.reads_weights]

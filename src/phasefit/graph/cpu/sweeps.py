@@ -80,13 +80,12 @@ def _sweep(state: State, kernel: int, balancer: int, width: int) -> None:
     state.kernel, state.width = kernel, width
     if width == 1:
         call(state.visit, state, worker_at(state, 0), 0, state.size)
+    elif balancer == STATIC:
+        spread(state, state.static)
     else:
-        if balancer != STATIC:
-            for index in range(width):
-                worker_at(state, index).cursor = 0
-        if state.planners[balancer]:
-            spread(state, state.planners[balancer])
-        spread(state, state.balancers[balancer])
+        for index in range(width):
+            worker_at(state, index).cursor = 0
+        spread(state, state.dynamic)
     # In the workers' order, so that the next sweep hands each thread the vertices that it found.
     buffered = 0
     for index in range(width):

@@ -17,10 +17,17 @@ import numpy as np
 
 from phasefit import memory, threads
 from phasefit.graph.backend import Job
-from phasefit.graph.cpu import edge_map, levels, queues, selection, sets, sweeps, vertex_operators
-from phasefit.graph.cpu.balance import BALANCERS
-from phasefit.graph.cpu.balance.edges import MAX_BLOCKS
-from phasefit.graph.cpu.choices import PATTERN_COUNT, STATIC
+from phasefit.graph.cpu import (
+    balance,
+    edge_map,
+    levels,
+    queues,
+    selection,
+    sets,
+    sweeps,
+    vertex_operators,
+)
+from phasefit.graph.cpu.choices import PATTERN_COUNT
 from phasefit.graph.cpu.compiling import Compiled, address
 from phasefit.graph.cpu.kernels import Kernels, Shape
 from phasefit.graph.cpu.kernels.tables import table_bytes
@@ -39,7 +46,6 @@ from phasefit.graph.operators import nodes
 from phasefit.graph.operators.lowering import MOST_TOTALS
 from phasefit.graph.operators.translation import Translation
 from phasefit.graph.schedule.features import FEATURES
-from phasefit.graph.schedule.patterns import CANDIDATES
 from phasefit.graph.schedule.policy import Policy
 from phasefit.graph.schedule.traits import PROFILES, profile
 from phasefit.graph.storage import Adjacency
@@ -65,6 +71,8 @@ SHARED_ROUTINES = {
     "list_bits": sets.list_bits,
     "accept": queues.accept,
     "defer": queues.defer,
+    "static": balance.static,
+    "dynamic": balance.dynamic,
     "drain": queues.drain,
     "copy": sweeps.copy,
     "select": selection.select,
@@ -158,7 +166,6 @@ class Workspace:
         self._link_workers(worker_count)
         self._link_sets()
         self._link_operators()
-        self.load_balancer(STATIC)
 
         # Each run begins with these parts as they are now.
         restored = self.changing[0], parts["credits"], parts["frame"]
@@ -205,11 +212,6 @@ class Workspace:
         everyone.degree_max = int(job.features.item(_DEGREE_RANGE))
         if job.policy is not self._policy:
             self._load_policy(job.policy)
-
-    def load_balancer(self, index: int) -> None:
-        tasks = BALANCERS[CANDIDATES["cpu"]["balance"][index]]
-        for table, task in zip(("planners", "balancers"), tasks, strict=True):
-            self.parts[table].view(np.int64)[index] = address(task) if task else 0
 
     def load_direction(self, job: Job, number: int, direction: str) -> None:
         """Let an edge map push or pull: compile its kernels, and build the rows that they read."""
@@ -301,9 +303,8 @@ class Workspace:
 
 def _fixed_sizes(code: Translation, worker_count: int) -> dict[str, int]:
     """The bytes of the parts that hold nothing from one iteration to the next."""
-    sizes = dict.fromkeys(("planners", "balancers"), 8 * len(BALANCERS))
-    sizes |= {"state": STATE.size, "operators": OPERATOR.size * len(code.operators)}
-    sizes |= {"loads": 8 * MAX_BLOCKS, "features": 4 * len(FEATURES)}
+    sizes = {"state": STATE.size, "operators": OPERATOR.size * len(code.operators)}
+    sizes["features"] = 4 * len(FEATURES)
     sizes["workers"] = WORKER.size * worker_count
     for index in range(worker_count):
         sizes |= {f"{part} {index}": size for part, size in _WORKER_BYTES.items()}

@@ -21,8 +21,8 @@ CANDIDATES: dict[str, dict[str, tuple[str, ...]]] = {
     "cpu": _EVERYWHERE
     | {
         "fusion": ("parallel", "serial"),
-        "balance": ("dynamic", "static", "edges"),
-        "duplicates": ("claim", "bitmap", "none"),
+        "balance": ("dynamic", "static"),
+        "duplicates": ("claim", "none"),
         "writes": ("buffered",),
         "stepping": ("keep", "widen", "narrow", "adapt"),
     },
@@ -41,6 +41,13 @@ CANDIDATES: dict[str, dict[str, tuple[str, ...]]] = {
 
 # Choices that change nothing. They are not searched, but schedules may still name them.
 IDLE = {"cpu": {("writes", "buffered"), ("layout", "plain")}, "cuda": {("layout", "plain")}}
+
+# Choices that have never been faster than another one, which runs in their place.
+ALIASES: dict[str, dict[tuple[str, str], str]] = {
+    "cpu": {("balance", "edges"): "dynamic", ("duplicates", "bitmap"): "claim"},
+    "cuda": {},
+}
+_EXACT = ("claim", "bitmap")  # The ways to remove duplicates that leave none.
 
 # Numbers that hold for a whole run, with the values worth trying, the default first.
 PARAMETERS: dict[str, dict[str, tuple[int, ...]]] = {
@@ -82,7 +89,8 @@ def candidates(program: Tunable, device: str) -> dict[str, tuple[str, ...]]:
     if not traits.pulls:
         offered["direction"] = ("push",)
     if not traits.tolerant:
-        offered["duplicates"] = ("claim", "bitmap")  # A vertex listed twice would count twice.
+        # A vertex that is listed twice would count twice.
+        offered["duplicates"] = tuple(each for each in offered["duplicates"] if each in _EXACT)
     applies = {
         "method": traits.methods,
         "layout": traits.renumbers,

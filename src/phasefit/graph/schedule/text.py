@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from phasefit.errors import InputError
 from phasefit.graph.schedule.patterns import (
+    ALIASES,
     CANDIDATES,
     IDLE,
     PARAMETERS,
@@ -23,7 +24,7 @@ def parse(schedule: str, program: Tunable, device: str) -> Choices:
     offered = candidates(program, device)
     choices = {
         pattern: candidate
-        for pattern, candidate in _items(schedule).items()
+        for pattern, candidate in _items(schedule, device).items()
         if pattern in offered or (pattern, candidate) not in IDLE[device]
     }
     _check(choices, offered, program.traits.name, device)
@@ -32,7 +33,7 @@ def parse(schedule: str, program: Tunable, device: str) -> Choices:
 
 def parse_for_any(schedule: str, device: str) -> Choices:
     """The same for a leaf of a tree, which may serve any program."""
-    choices = _items(schedule)
+    choices = _items(schedule, device)
     _check(choices, CANDIDATES[device], "any program", device)
     return choices
 
@@ -58,7 +59,7 @@ def every_schedule(program: Tunable, device: str, within: str = "") -> list[str]
     return [write(choices) for choices in found]
 
 
-def _items(schedule: str) -> Choices:
+def _items(schedule: str, device: str) -> Choices:
     if not isinstance(schedule, str):
         raise InputError(f"a schedule is text such as 'direction=pull', not {schedule!r}")
     choices: Choices = {}
@@ -66,6 +67,7 @@ def _items(schedule: str) -> Choices:
         pattern, equals, candidate = (part.strip() for part in item.partition("="))
         if not equals:
             raise InputError(f"schedule: write {pattern!r} as pattern=choice, like direction=pull")
+        candidate = ALIASES[device].get((pattern, candidate), candidate)
         if choices.setdefault(pattern, candidate) != candidate:
             raise InputError(f"schedule: {pattern} is both {choices[pattern]} and {candidate}")
     return choices

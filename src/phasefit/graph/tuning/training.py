@@ -28,9 +28,9 @@ _BY_THE_RULES = "the rules of thumb"
 # families by their degrees, and do worse on a family that they have not seen.
 _READS = {
     "direction": "full_pull_gain short_pull_gain growth returning",
-    "fusion": "pull work inactive_vertices vertices hub_share returning",
+    "fusion": "pull work inactive_vertices vertices returning",
     "frontier": "pull active_vertices active_vertex_ratio inactive_vertex_ratio vertices returning",
-    "balance": "pull work hub_share degree_skew active_degree_mean",
+    "balance": "pull work degree_skew",
     "duplicates": "work active_degree_mean degree_mean",
     "writes": "work active_degree_mean",
     **dict.fromkeys(

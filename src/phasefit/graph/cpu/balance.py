@@ -1,10 +1,12 @@
-"""Work stealing: each worker goes through its own part of the work list, and then helps the others.
+"""The two load balancers. Each is a task that runs the sweep's kernel on one worker's share.
 
-A part is taken in chunks, through a cursor that lies in its owner's record. So no counter is shared
-by all threads, a thread reads memory in one long run, and it meets the same vertices in each round.
+`static` gives every worker an equal part of the work list. It costs nothing, and ignores degrees.
 
-The range of all vertices is divided by load, which counts each vertex and each of its edges.
-Otherwise a numbering that puts the hubs first would give most of the edges to the first chunk.
+`dynamic` is work stealing: each worker goes through its own part, and then helps the others. A part
+is taken in chunks, through a cursor that lies in its owner's record. So no counter is shared by all
+threads, a thread reads memory in one long run, and it meets the same vertices in each round. The
+range of all vertices is divided by load, which counts each vertex and each of its edges. Otherwise
+a numbering that puts the hubs first would give most of the edges to the first chunk.
 """
 
 from phasefit.graph.cpu.compiling import inline, routine
@@ -19,7 +21,13 @@ _CHUNKS_PER_WORKER = 16
 
 
 @routine
-def share(state: State, worker: Worker) -> None:
+def static(state: State, worker: Worker) -> None:
+    begin = state.size * worker.index // state.width
+    call(state.visit, state, worker, begin, state.size * (worker.index + 1) // state.width)
+
+
+@routine
+def dynamic(state: State, worker: Worker) -> None:
     width, total, chunk = state.width, state.size, state.chunk
     if state.form == BITS:
         chunk //= 64
