@@ -4,13 +4,15 @@
 
 The sweeps in the folder are reused, and the missing ones made. Real graphs come from
 PHASEFIT_REFERENCE_DATA. In the real runs, a graph's best fixed schedule is the fastest of those
-that its sweep ranks first, chosen in one race and timed in another.
+that its sweep ranks first, chosen in one race and timed in another. "Tuned" is with trees that were
+trained without the graph's family, and "shipped" with the model that runs find on this machine.
 """
 
 import argparse
 import ctypes
 import functools
 import os
+import re
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
@@ -22,7 +24,8 @@ import pandas as pd
 from scipy.stats import gmean
 
 from phasefit import device as devices
-from phasefit.graph import Graph, Program, pagerank, read
+from phasefit.graph import Graph, Program, read
+from phasefit.graph.algorithms import ALGORITHMS
 from phasefit.graph.backend import Job
 from phasefit.graph.cpu import selection
 from phasefit.graph.cpu.machine import typed
@@ -39,29 +42,22 @@ from phasefit.threads import count as thread_count
 
 STATE_TYPE = STATE.type
 SHORTLIST = 6
-LIVE_SIZES = ("04", "11", "17")  # Of each family: about 5,000, 65,000 and 640,000 edges.
+# Of each family. Smaller graphs are run without the tuner.
+SIZES = (11, 13, 15, 17, 19, 21)  # From about 55,000 edges to 8 million.
+LIVE_SIZES = (11, 15, 17)
+LEAST_REAL_EDGES = 50_000
 
 
 def real_graphs() -> dict[str, Callable[[], Graph]]:
     if "PHASEFIT_REFERENCE_DATA" not in os.environ:
         return {}
     folder = Path(os.environ["PHASEFIT_REFERENCE_DATA"], "graphs")
-    manifest = pd.read_csv(folder / "MANIFEST.tsv", sep="\t").query("domain != 'validation'")
+    manifest = pd.read_csv(folder / "MANIFEST.tsv", sep="\t")
+    manifest = manifest[pd.to_numeric(manifest.edges, errors="coerce") >= LEAST_REAL_EDGES]
     return {
         file.partition(".")[0]: functools.partial(read, folder / file, directed == "yes")
         for file, directed in zip(manifest.file, manifest.directed, strict=True)
     }
-
-
-def pin_threads() -> None:
-    """Give this thread a core, and the engine's helpers the others, as OMP_PROC_BIND would.
-
-    On a busy machine the system often wakes a helper on the core of the thread that it helps.
-    """
-    pagerank(corpus.build("kronecker-10"), device="cpu", schedule="fusion=parallel")
-    first, *others = sorted(os.sched_getaffinity(0))
-    for thread in map(int, os.listdir("/proc/self/task")):  # noqa: PTH208
-        os.sched_setaffinity(thread, [first] if thread == os.getpid() else others or [first])
 
 
 def settled(rows: pd.DataFrame) -> list[str]:
@@ -88,7 +84,9 @@ def shortlist(rows: pd.DataFrame) -> list[str]:
     # The best of each direction and fusion is always in, whatever its rank.
     leaders = totals.groupby(spaces.leading).idxmin()
     choices = dict.fromkeys([*totals.index[:SHORTLIST], *leaders])
-    return [spaces.joined(*settled(rows), choice) for choice in choices]
+    schedules = [spaces.joined(*settled(rows), choice) for choice in choices]
+    adaptive = [re.sub(r"stepping=\w+", "stepping=adapt", each) for each in schedules]
+    return list(dict.fromkeys(schedules + adaptive * (rows.device == "cpu").all().item()))
 
 
 @numba.njit
@@ -127,6 +125,7 @@ def live(workload: Workload, model: Model, swept: pd.DataFrame, repeats: int) ->
     if script := best_script(swept, program):
         jobs[evaluation.BEST] = workload.plan(script)
     jobs["tuned"] = workload.plan(Policy(program, device, "", trees, adapts=True))
+    jobs["shipped"] = workload.plan("")
     jobs["rules of thumb"] = workload.untrained("")
     for _ in range(repeats):
         for policy, job in jobs.items():
@@ -139,11 +138,15 @@ def live(workload: Workload, model: Model, swept: pd.DataFrame, repeats: int) ->
 def show(rows: pd.DataFrame) -> None:
     """Tuned time over each other policy's, by algorithm."""
     times = rows.pivot_table("time_s", ["algorithm", "graph"], "policy", "min", sort=False)
-    ratios = times.drop(columns="tuned").rdiv(times["tuned"], axis=0)
+    ratios = times.drop(columns=["tuned", "shipped"], errors="ignore").rdiv(times["tuned"], axis=0)
     table = ratios.groupby("algorithm", sort=False).agg(gmean).T.drop("selection", errors="ignore")
     against_fixed = ratios["best fixed"].groupby("algorithm")
     table.loc["best fixed, worst graph"] = against_fixed.max()
     table.loc["best fixed, graphs over 1.3"] = against_fixed.agg(lambda ratio: (ratio > 1.3).sum())
+    if "shipped" in times:
+        shipped = (times["shipped"] / times["best fixed"]).groupby("algorithm")
+        table.loc["shipped over best fixed"] = shipped.agg(gmean)
+        table.loc["shipped over best fixed, worst graph"] = shipped.max()
     if "selection" in ratios:
         share = (100 / ratios["selection"]).groupby("algorithm")
         table.loc["selection %, median"], table.loc["selection %, most"] = (
@@ -160,28 +163,29 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="keeps the sweeps for the next run")
     parser.add_argument("--device", default="cpu", choices=devices.DEVICES)
     parser.add_argument("--repeats", type=int, default=9)
-    parser.add_argument("--pin", action="store_true", help="keep threads to their cores (Linux)")
+    parser.add_argument("--algorithms", nargs="+", choices=ALGORITHMS, default=list(ALGORITHMS))
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, help="from 0 to 21")
     options = parser.parse_args()
-    if options.pin:
-        pin_threads()
 
-    names = ["kronecker-04", "stars-04"] if options.quick else corpus.names()
-    real = {} if options.quick else real_graphs()
+    names = [name for name in corpus.names() if int(name[-2:]) in options.sizes]
+    names, real = (["kronecker-04", "stars-04"], {}) if options.quick else (names, real_graphs())
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
-        paths = retraining.sweep_corpus(folder, device=options.device, names=names)
+        folder, device = options.folder or Path(scratch), options.device
+        paths = retraining.sweep_corpus(folder, device=device, names=names)
         for name, load in real.items():
             paths.append(folder / f"{name}.parquet")
             if not paths[-1].exists():
-                sweep.sweep_graph(load(), paths[-1], name, device=options.device)
+                sweep.sweep_graph(load(), paths[-1], name, device=device)
         swept = tuner.SWEEP.read(*paths)
+    swept = swept[swept.algorithm.isin(options.algorithms)]
     replayed = evaluation.evaluate(swept)
     for kind, part in replayed.groupby(replayed.family == sweep.REAL):
         print("Replayed, real:" if kind else "Replayed, generated:", end=" ")
         show(part)
 
     unseen = functools.cache(lambda family: training.train(swept, leave_out=[family, sweep.REAL]))
-    loaders = {n: functools.partial(corpus.build, n) for n in names if n.endswith(LIVE_SIZES)}
+    tried = [name for name in names if options.quick or int(name[-2:]) in LIVE_SIZES]
+    loaders = {name: functools.partial(corpus.build, name) for name in tried}
     rows = []
     for name, load in (loaders | real).items():
         graph = load()

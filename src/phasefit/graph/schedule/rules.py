@@ -8,7 +8,9 @@ from phasefit.graph.schedule.traits import Traits
 
 # A grid barrier costs more with more blocks, and regular graphs take many iterations.
 BLOCK_SIZE = Split("degree_skew", 1.5, "block_size=1024", "block_size=256")
-METHOD = Split("degree_mean", 6, "method=link", "method=sample")
+METHOD = Split("degree_mean", 2, "method=link", "method=sample")
+# Where repeats do no harm, checking for them pays only if a vertex is often found several times.
+DUPLICATES = Split("degree_mean", 40, "duplicates=none", "duplicates=claim")
 
 
 @functools.cache
@@ -52,7 +54,9 @@ def _on_cpu(profile: str) -> tuple[Tree, ...]:
     frontier = Split(
         "pull", 0.5, large, Split("returning", 0.5, "frontier=bitmap", "frontier=queue")
     )
-    duplicates = "duplicates=none" if profile == "settling" else "duplicates=claim"
+    duplicates = {"settling": "duplicates=none", "ordered": DUPLICATES}.get(
+        profile, "duplicates=claim"
+    )
     return (fusion, balance, frontier, duplicates)
 
 
@@ -91,8 +95,11 @@ def _stepping(profile: str, device: str) -> tuple[Tree, ...]:
 
 
 def for_layout(dense: bool) -> Tree:
+    """The layout for a program that goes through all edges in each round, or for any other."""
     # Ordering by degree gathers the hubs in cache, but destroys any locality that the ids had.
-    local, mesh = "layout=plain", "layout=clustered"
+    local, clustered = "layout=plain", "layout=clustered"
+    # A graph with locality gains from patches only once it outgrows the cache.
+    mesh: Tree = Split("locality", LOCAL, clustered, Split("edges", 2_000_000, local, clustered))
     if dense:
         local = mesh = "layout=blocked"
     skewed = Split("locality", LOCAL, "layout=degree", local)

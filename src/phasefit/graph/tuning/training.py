@@ -8,9 +8,9 @@ import pandas as pd
 
 from phasefit.errors import InputError
 from phasefit.graph.schedule.models import Model
-from phasefit.graph.schedule.patterns import PER_ITERATION, PER_RUN
+from phasefit.graph.schedule.patterns import PER_ITERATION
 from phasefit.graph.schedule.policy import Tree
-from phasefit.graph.schedule.rules import BLOCK_SIZE, METHOD, for_layout
+from phasefit.graph.schedule.rules import BLOCK_SIZE, DUPLICATES, METHOD, for_layout
 from phasefit.graph.tuning.recordings import ITERATION, Decision, Recording, machine_of, recordings
 from phasefit.graph.tuning.spaces import LEADING
 from phasefit.tune import trees
@@ -21,15 +21,15 @@ _MIN_SAVING, _MIN_SAVING_BY_RUN = 0.2, 5.0
 _MAX_DEPTH = 7
 _MIN_SHARE = 0.03
 _WORST_LOSS = 4.0  # In runs. A rare disaster must not decide a whole tree.
-_WORTH_LEAVING_THE_RULES = 0.02
+_WORTH_LEAVING_THE_RULES = 0.08  # Of a run's time. Whole runs differ by about as much by chance.
 _BY_THE_RULES = "the rules of thumb"
 
 # What each pattern's tree may read. Given all the features, trees learn to recognise the corpus's
 # families by their degrees, and do worse on a family that they have not seen.
 _READS = {
-    "direction": "full_pull_gain short_pull_gain growth returning",
-    "fusion": "pull work inactive_vertices vertices returning",
-    "frontier": "pull active_vertices active_vertex_ratio inactive_vertex_ratio vertices returning",
+    "direction": "short_pull_gain returning",
+    "fusion": "pull work vertices hub_share",
+    "frontier": "pull active_vertex_ratio vertices returning",
     "balance": "pull work degree_skew",
     "duplicates": "work active_degree_mean degree_mean",
     "writes": "work active_degree_mean",
@@ -78,11 +78,12 @@ def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
     """A layout's gain is small beside the noise, so the rules of thumb stand unless it is clear."""
     losses, labels = _losses(decision, decision.seconds), decision.options
     losses += losses**2  # Nothing later in the run makes up for such a choice.
-    if pattern not in (*PER_RUN, "block_size"):
-        losses[:, 1:] += _WORTH_LEAVING_THE_RULES  # The first candidate is the default.
+    if pattern == "stepping":
+        losses[:, 1:] += _WORTH_LEAVING_THE_RULES  # The first candidate leaves it to the rules.
         return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
     layout = for_layout(dense="layout=blocked" in labels)
-    rules = _stored({"block_size": BLOCK_SIZE, "method": METHOD, "layout": layout}[pattern])
+    known = {"block_size": BLOCK_SIZE, "method": METHOD, "duplicates": DUPLICATES, "layout": layout}
+    rules = _stored(known[pattern])
     usual = pd.Index(labels).get_indexer(trees.predict(rules, decision.features))
     losses = np.column_stack(
         [losses[np.arange(len(usual)), usual], losses + _WORTH_LEAVING_THE_RULES]
