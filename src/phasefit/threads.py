@@ -80,7 +80,9 @@ def in_slices(work: Callable[[int, int], Result], size: int, least: int = 1 << 1
 
     There is a part for each thread, as far as each can have `least` items.
     """
-    parts = min(count(), size // least) if size >= 2 * least else 1
+    if size < 2 * least:
+        return [work(0, size)]
+    parts = min(count(), size // least)
     return in_parallel(lambda k: work(size * k // parts, size * (k + 1) // parts), range(parts))
 
 

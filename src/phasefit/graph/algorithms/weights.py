@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phasefit import threads
 from phasefit.errors import InputError
 from phasefit.graph.storage import Graph
 
@@ -12,7 +13,7 @@ def refuse_negative_weights(graph: Graph, algorithm: str, zero_too: bool = False
     if rows.weights is None:
         return
     if "least weight" not in graph.cache:
-        graph.cache["least weight"] = rows.weights.min(initial=np.inf)
+        graph.cache["least weight"] = _least(rows.weights)
     least = graph.cache["least weight"]
     if least < 0 or (zero_too and least == 0):
         edge = rows.weights.argmin()
@@ -22,3 +23,8 @@ def refuse_negative_weights(graph: Graph, algorithm: str, zero_too: bool = False
             f"edge {graph.ids[tail]} -> {graph.ids[rows.neighbors[edge]]} weighs {least:g}. "
             f"Change the {'zero or ' * zero_too}negative weights, or build the graph without them."
         )
+
+
+def _least(weights: np.ndarray) -> float:
+    parts = threads.in_slices(lambda a, b: weights[a:b].min(initial=np.inf), len(weights), 1 << 20)
+    return min(parts)

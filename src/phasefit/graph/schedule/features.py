@@ -6,6 +6,7 @@ import numpy as np
 
 from phasefit.device.lazy import jit
 from phasefit.graph.storage import Graph
+from phasefit.threads import in_slices
 
 # Known before the run. Degrees are out-degrees, and an undirected edge counts in both directions.
 OF_GRAPH = (
@@ -66,7 +67,7 @@ def of_graph(graph: Graph, threads: int) -> np.ndarray:
         rows, vector = graph.outgoing, np.zeros(len(FEATURES), np.float32)
         vector[:2] = graph.num_vertices, len(rows.neighbors)
         if len(rows.neighbors):
-            vector[2:_LOCALITY] = _of_degrees(rows.offsets)
+            vector[2:_LOCALITY] = _of_degrees(_histogram(rows.offsets))
             vector[_LOCALITY] = locality(graph)
         vector[_DIRECTED] = graph.directed
         graph.cache["features"] = vector
@@ -109,17 +110,34 @@ def _share_of_close(offsets: np.ndarray, neighbors: np.ndarray) -> float:
     return close / size
 
 
+def _histogram(offsets: np.ndarray) -> np.ndarray:
+    """How many vertices have each degree, up to the greatest."""
+    parts = in_slices(lambda a, b: _count_degrees(offsets[a : b + 1]), len(offsets) - 1)
+    whole, *others = sorted(parts, key=len, reverse=True)
+    for part in others:
+        whole[: len(part)] += part
+    return whole
+
+
 @jit(nogil=True)
-def _of_degrees(offsets: np.ndarray) -> tuple[float, ...]:
-    """From `degree_mean` to `degree_entropy`, in the order of OF_GRAPH."""
-    vertices, edges = len(offsets) - 1, offsets[-1]
-    least, most = edges, 0
-    for vertex in range(vertices):
-        degree = offsets[vertex + 1] - offsets[vertex]
-        least, most = min(least, degree), max(most, degree)
+def _count_degrees(offsets: np.ndarray) -> np.ndarray:
+    most = 0
+    for vertex in range(len(offsets) - 1):
+        most = max(most, offsets[vertex + 1] - offsets[vertex])
     histogram = np.zeros(most + 1, np.int64)
-    for vertex in range(vertices):
+    for vertex in range(len(offsets) - 1):
         histogram[np.uint64(offsets[vertex + 1] - offsets[vertex])] += 1
+    return histogram
+
+
+@jit(nogil=True)
+def _of_degrees(histogram: np.ndarray) -> tuple[float, ...]:
+    """From `degree_mean` to `degree_entropy`, in the order of OF_GRAPH."""
+    vertices, edges, least, most = 0, 0, 0, len(histogram) - 1
+    for degree in range(most, -1, -1):
+        if histogram[degree]:
+            vertices, edges = vertices + histogram[degree], edges + histogram[degree] * degree
+            least = degree
     mean, variance, entropy, gini, edges_so_far = edges / vertices, 0.0, 0.0, 1.0, 0.0
     for degree in range(least, most + 1):
         if histogram[degree]:

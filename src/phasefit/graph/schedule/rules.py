@@ -8,9 +8,24 @@ from phasefit.graph.schedule.traits import Traits
 
 # A grid barrier costs more with more blocks, and regular graphs take many iterations.
 BLOCK_SIZE = Split("degree_skew", 1.5, "block_size=1024", "block_size=256")
-METHOD = Split("degree_mean", 2, "method=link", "method=sample")
+METHOD = Split("degree_mean", 3, "method=link", "method=sample")
 # Where repeats do no harm, checking for them pays only if a vertex is often found several times.
 DUPLICATES = Split("degree_mean", 40, "duplicates=none", "duplicates=claim")
+
+_SERIAL, _PARALLEL = "fusion=serial", "fusion=parallel"
+# A small graph lies in one core's cache, so a second thread needs more work before it pays. Where
+# this shares a small frontier, the CPU's runtime still tries one thread by the clock.
+CPU_FUSION = Split(
+    "pull",
+    0.5,
+    Split(
+        "vertices",
+        100_000,
+        Split("work", 10_000, _SERIAL, _PARALLEL),
+        Split("work", 1000, _SERIAL, _PARALLEL),
+    ),
+    Split("edges", 50_000, _SERIAL, _PARALLEL),
+)
 
 
 @functools.cache
@@ -42,13 +57,10 @@ def _direction(profile: str) -> Tree:
 
 
 def _on_cpu(profile: str) -> tuple[Tree, ...]:
-    serial, parallel = "fusion=serial", "fusion=parallel"
-    pushing = Split("active_edges", 1000, serial, parallel)
-    fusion = Split("edges", 100_000, serial, Split("pull", 0.5, pushing, parallel))
     # A thread that keeps its own part of a regular graph's frontier finds it in its own cache.
     balance = Split("degree_skew", 1.5, "balance=static", "balance=dynamic")
     if profile in ("dense", "scattering"):
-        return (fusion, balance)
+        return (CPU_FUSION, balance)
     large = Split("active_vertices", 8000, "frontier=queue", "frontier=bitmap")
     large = Split("active_vertex_ratio", 0.02, "frontier=queue", large)
     frontier = Split(
@@ -57,7 +69,7 @@ def _on_cpu(profile: str) -> tuple[Tree, ...]:
     duplicates = {"settling": "duplicates=none", "ordered": DUPLICATES}.get(
         profile, "duplicates=claim"
     )
-    return (fusion, balance, frontier, duplicates)
+    return (CPU_FUSION, balance, frontier, duplicates)
 
 
 def _on_gpu(profile: str) -> tuple[Tree, ...]:

@@ -1,4 +1,12 @@
-"""Training: a tree for each pattern, in which a state counts by what a wrong choice costs there."""
+"""Training: from a sweep's table to a model, with one decision tree for each pattern.
+
+A tree is fitted to costs, not to winners. Each state has a loss for each candidate, which is the
+time that the candidate wastes there as a share of its graph's best run. So every graph counts
+alike, and a state in which the choice hardly matters has hardly any say.
+
+Timings are noisy. Where a good rule of thumb exists, "follow the rule" is one more candidate, and
+has a head start. The tree then departs from the rule only on clear evidence.
+"""
 
 from collections.abc import Collection
 from dataclasses import asdict
@@ -10,7 +18,7 @@ from phasefit.errors import InputError
 from phasefit.graph.schedule.models import Model
 from phasefit.graph.schedule.patterns import PER_ITERATION
 from phasefit.graph.schedule.policy import Tree
-from phasefit.graph.schedule.rules import BLOCK_SIZE, DUPLICATES, METHOD, for_layout
+from phasefit.graph.schedule.rules import BLOCK_SIZE, CPU_FUSION, DUPLICATES, METHOD, for_layout
 from phasefit.graph.tuning.recordings import ITERATION, Decision, Recording, machine_of, recordings
 from phasefit.graph.tuning.spaces import LEADING
 from phasefit.tune import trees
@@ -21,14 +29,14 @@ _MIN_SAVING, _MIN_SAVING_BY_RUN = 0.2, 5.0
 _MAX_DEPTH = 7
 _MIN_SHARE = 0.03
 _WORST_LOSS = 4.0  # In runs. A rare disaster must not decide a whole tree.
-_WORTH_LEAVING_THE_RULES = 0.08  # Of a run's time. Whole runs differ by about as much by chance.
+_HEAD_START = 0.08  # The rules', as a share of the time. Timings differ by about as much by chance.
 _BY_THE_RULES = "the rules of thumb"
 
 # What each pattern's tree may read. Given all the features, trees learn to recognise the corpus's
 # families by their degrees, and do worse on a family that they have not seen.
 _READS = {
     "direction": "short_pull_gain returning",
-    "fusion": "pull work vertices hub_share",
+    "fusion": "pull work vertices",
     "frontier": "pull active_vertex_ratio vertices returning",
     "balance": "pull work degree_skew",
     "duplicates": "work active_degree_mean degree_mean",
@@ -56,13 +64,19 @@ def fit(recording: Recording) -> dict[str, trees.Tree]:
     """One algorithm's trees. Each learns from the states as the leading trees before it decide."""
     decision = recording[ITERATION]
     features, allowed, fitted = dict(decision.features), decision.everything, {}
+    features["pull"] = np.zeros(len(allowed), bool)
     for pattern in iteration_patterns(decision):
         losses = _losses(decision, decision.best_by_label(allowed, pattern))
-        fitted[pattern] = _fit(pattern, features, losses, decision.labels(pattern), _MIN_SAVING)
+        labels = decision.labels(pattern)
+        if "fusion=serial" in labels:
+            shares = decision.seconds.min(axis=1, keepdims=True) / decision.best_run_s[:, None]
+            fitted[pattern] = _fit_beside(CPU_FUSION, pattern, features, losses, labels, shares)
+        else:
+            fitted[pattern] = _fit(pattern, features, losses, labels, _MIN_SAVING)
         if pattern in LEADING:
             chosen = trees.predict(fitted[pattern], features)
             allowed = decision.narrowed(allowed, pattern, chosen)
-            features.setdefault("pull", chosen == "direction=pull")
+            features["pull"] = features["pull"] | (chosen == "direction=pull")
     return fitted | {
         pattern: _fit_by_run(pattern, whole)
         for pattern, whole in recording.items()
@@ -75,21 +89,33 @@ def iteration_patterns(decision: Decision) -> list[str]:
 
 
 def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
-    """A layout's gain is small beside the noise, so the rules of thumb stand unless it is clear."""
+    """The tree of a pattern that whole runs have judged."""
     losses, labels = _losses(decision, decision.seconds), decision.options
     losses += losses**2  # Nothing later in the run makes up for such a choice.
     if pattern == "stepping":
-        losses[:, 1:] += _WORTH_LEAVING_THE_RULES  # The first candidate leaves it to the rules.
+        losses[:, 1:] += _HEAD_START  # The first candidate leaves it to the rules.
         return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
     layout = for_layout(dense="layout=blocked" in labels)
-    known = {"block_size": BLOCK_SIZE, "method": METHOD, "duplicates": DUPLICATES, "layout": layout}
-    rules = _stored(known[pattern])
-    usual = pd.Index(labels).get_indexer(trees.predict(rules, decision.features))
-    losses = np.column_stack(
-        [losses[np.arange(len(usual)), usual], losses + _WORTH_LEAVING_THE_RULES]
-    )
-    tree = _fit(pattern, decision.features, losses, [_BY_THE_RULES, *labels], _MIN_SAVING_BY_RUN)
-    return trees.grafted(tree, _BY_THE_RULES, rules)
+    rules = {"block_size": BLOCK_SIZE, "method": METHOD, "duplicates": DUPLICATES, "layout": layout}
+    features = decision.features
+    return _fit_beside(rules[pattern], pattern, features, losses, labels, 1, _MIN_SAVING_BY_RUN)
+
+
+def _fit_beside(
+    rule: Tree,
+    pattern: str,
+    features: trees.Features,
+    losses: np.ndarray,
+    labels: list[str],
+    shares: np.ndarray | float,
+    least: float = _MIN_SAVING,
+) -> trees.Tree:
+    """A tree with the rule in some of its leaves. `shares` are the states' parts of their runs."""
+    stored = _stored(rule)
+    usual = pd.Index(labels).get_indexer(trees.predict(stored, features))
+    losses = np.column_stack([losses[np.arange(len(usual)), usual], losses + _HEAD_START * shares])
+    tree = _fit(pattern, features, losses, [_BY_THE_RULES, *labels], least)
+    return trees.grafted(tree, _BY_THE_RULES, stored)
 
 
 def _losses(decision: Decision, seconds: np.ndarray) -> np.ndarray:
