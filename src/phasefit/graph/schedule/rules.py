@@ -66,10 +66,8 @@ def _on_cpu(profile: str) -> tuple[Tree, ...]:
     frontier = Split(
         "pull", 0.5, large, Split("returning", 0.5, "frontier=bitmap", "frontier=queue")
     )
-    duplicates = {"settling": "duplicates=none", "ordered": DUPLICATES}.get(
-        profile, "duplicates=claim"
-    )
-    return (CPU_FUSION, balance, frontier, duplicates)
+    duplicates: dict[str, Tree] = {"settling": "duplicates=none", "ordered": DUPLICATES}
+    return (CPU_FUSION, balance, frontier, duplicates.get(profile, "duplicates=claim"))
 
 
 def _on_gpu(profile: str) -> tuple[Tree, ...]:

@@ -183,8 +183,8 @@ class WithArrays(Iterating):
                 return self._scatter(ufunc, call.args, node)
             case "accumulate", [array] if not call.named:
                 self.loaded = call.pending
-                args = [self._vector(array, node), Static(ufunc)]
-                return self.inline(routines.vectors.accumulate, args, {})
+                vector = self._vector(array, node)
+                return self.inline(routines.vectors.accumulate, [vector, Static(ufunc)], {})
             case "reduce", [array, *rest] if ufunc in _UFUNC_REDUCTIONS:
                 method = getattr(functions, _UFUNC_REDUCTIONS[ufunc])
                 named = call.named if rest else {"axis": ZERO, **call.named}
