@@ -96,7 +96,8 @@ class Lloyd:
         moved = self.points.parameter(_means(sums, totals))
         # A centre without rows only copies another, so its jumps are no sign of progress.
         used = totals > 0 if some_empty else slice(None)
-        return _Step(moved, inertia, _movement_on_host(centers[used], moved[used]), some_empty)
+        movement = self.points.finite(_movement_on_host(centers[used], moved[used]))
+        return _Step(moved, inertia, movement, some_empty)
 
     def _queue_steps(self, centers: Array, count: int) -> list[_Step]:
         """Run iterations on the card and wait once. Returns those before any that went wrong.

@@ -39,8 +39,8 @@ def test_the_window_widens_on_a_tree_where_nothing_is_repeated():
     random, children = np.random.default_rng(0), np.arange(1, 3000)
     parents = np.maximum(children - random.integers(1, 40, len(children)), 0)
     graph = Graph.from_edges(parents, children, random.lognormal(0, 2, len(children)))
-    levels = graphs.bfs(graph, 0).max() + 1
-    assert len(trace(graph, "adapt")) < 1.5 * levels < len(trace(graph, "keep"))
+    adapt, widen, keep = (len(trace(graph, stepping)) for stepping in ("adapt", "widen", "keep"))
+    assert adapt < 1.1 * widen < keep / 2
 
 
 def test_a_window_is_cut_short_where_it_is_far_too_wide():

@@ -19,7 +19,7 @@ def graph_rows(family, layouts=(1, 2), pull_s=10):
     shared |= {"algorithm": "bfs", "device": "cpu", "device_name": "a CPU", "threads": 2}
     shared |= {"weight": 1.0, "stage": 0}
     for stage, edges in enumerate([1, 100, 1]):
-        state = shared | {"scope": "iteration", "stage": stage, "full_pull_gain": edges}
+        state = shared | {"scope": "iteration", "stage": stage, "short_pull_gain": edges}
         yield state | {"choice": PUSH, "time_s": edges}
         yield state | {"choice": PULL, "time_s": pull_s}
     for layout, time_s in zip(("plain", "degree"), layouts, strict=True):
@@ -35,7 +35,7 @@ def sweep():
 def test_training_learns_the_switch(sweep):
     model = training.train(sweep, leave_out=["real"])
     assert list(trees.rules(model.trees["bfs"]["direction"])) == [
-        *("if full_pull_gain <= 10:", f"    {PUSH}", "else:", f"    {PULL}")
+        *("if short_pull_gain <= 10:", f"    {PUSH}", "else:", f"    {PULL}")
     ]
     assert model.trained_on == {"a": 1, "b": 1}
 

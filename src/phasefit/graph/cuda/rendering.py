@@ -30,7 +30,7 @@ class FunctionRenderer(CudaRenderer):
         tables = [node for node in ir.walk(routine.body) if self._opens_table(node)]
         rest = nodes.rewrite(routine.body, lambda node: () if self._opens_table(node) else (node,))
         declared = [f"Table {self.plain_name(node.array)};" for node in tables]  # type: ignore[attr-defined]
-        return [*declared, *self.declarations(rest), *self.block(routine.body)]
+        return [*dict.fromkeys(declared), *self.declarations(rest), *self.block(routine.body)]
 
     def allocate(self, node: ir.Allocate) -> list[str]:
         if not self._is_table(node.array):
