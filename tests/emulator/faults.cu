@@ -29,7 +29,7 @@ extern "C" __global__ void scan(const int* values, int* sums, int count, int fau
   if (fault == NARROW_INDEX) staged[t] = i * (count * count * 1000);
   if (fault == MISALIGNED) staged[t] = *(const int*)((const char*)values + 2);
   if (fault == CACHED_OUTPUT) staged[t] = __ldg(sums);
-  const int sum = pf::warp_running_sum(i < count ? values[i] : 0);
+  const int sum = pf::warp_inclusive_sum(i < count ? values[i] : 0);
   if (pf::lane() == 31) totals[warp + (fault == STATIC_OVERRUN ? pf::WARP : 0)] = sum;
   if (fault == DIVERGENT_BARRIER && warp == 1) {
     __syncthreads();
@@ -50,7 +50,7 @@ __device__ void expand(const int* offsets, const int* neighbors, int* hops, cons
   for (int base = pf::grid_thread() - pf::lane(); base < count; base += pf::grid_threads()) {
     const int u = base + pf::lane() < count ? frontier[base + pf::lane()] : -1;
     const int degree = u < 0 ? 0 : offsets[u + 1] - offsets[u];
-    const int end = pf::warp_running_sum(degree), total = __shfl_sync(pf::ALL_LANES, end, 31);
+    const int end = pf::warp_inclusive_sum(degree), total = __shfl_sync(pf::ALL_LANES, end, 31);
     __syncwarp();
     starts[t] = end - degree;
     firsts[t] = u < 0 ? 0 : offsets[u];

@@ -46,7 +46,7 @@ INTEGERS = {
     "!!__syncthreads_or(t == 40)": 1,
     "!!__syncthreads_and(t != 40)": 0,
     "pf::warp_sum(x)": X.reshape(2, 32).sum(axis=1).repeat(32),
-    "pf::warp_running_sum(x)": X.reshape(2, 32).cumsum(axis=1).ravel(),
+    "pf::warp_inclusive_sum(x)": X.reshape(2, 32).cumsum(axis=1).ravel(),
     "__popc(x)": np.bitwise_count(X),
     "__popcll(uint64_t(x) << 40)": np.bitwise_count(X),
     "__ffs(x)": [int(x & -x).bit_length() for x in X],

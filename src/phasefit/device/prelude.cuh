@@ -1,4 +1,5 @@
-// What every kernel may use. NVRTC has no standard library, and no source includes a CUDA header.
+// Types and helpers that are put before every kernel. NVRTC has no standard library, and no source
+// includes a CUDA header.
 
 typedef signed char int8_t;
 typedef short int16_t;
@@ -53,22 +54,23 @@ template <> struct WordOf<8> {
 };
 template <class T> using Word = typename WordOf<sizeof(T)>::type;
 
-// A load that is made every time and is never served from a multiprocessor's own cache.
-template <class T> __device__ __forceinline__ T load_fresh(const T* address) {
+// A load that the compiler cannot drop or hoist, and that bypasses the L1 cache.
+template <class T> __device__ __forceinline__ T load_volatile(const T* address) {
   return *static_cast<const volatile T*>(address);
 }
 
-// The atomics take any type of four or eight bytes, and return the value that they found.
+// The atomics take any type of four or eight bytes, and return the old value.
 
 template <class T> __device__ __forceinline__ T atomic_cas(T* address, T expected, T desired) {
   return bit_cast<T>(atomicCAS(reinterpret_cast<Word<T>*>(address), bit_cast<Word<T>>(expected),
                                bit_cast<Word<T>>(desired)));
 }
 
-// Replaces *address by change(*address), and writes nothing where that is the same.
+// Replaces *address by change(*address) in a compare-and-swap loop. An unchanged value is not
+// written.
 template <class T, class Change>
 __device__ __forceinline__ T atomic_update(T* address, Change change) {
-  T found = load_fresh(address);
+  T found = load_volatile(address);
   while (true) {
     const T expected = found, desired = change(expected);
     if (bit_cast<Word<T>>(desired) == bit_cast<Word<T>>(expected)) return found;
@@ -85,8 +87,9 @@ template <class T> __device__ __forceinline__ T atomic_add(T* address, T value) 
   }
 }
 
-// Floats with a clear sign bit are ordered like signed integers, and those with it set in reverse
-// like unsigned ones. So one integer atomic does, for any values but NaN.
+// An atomic minimum if LOWER, or else a maximum. Non-negative floats are ordered like signed
+// integers, and negative ones in reverse like unsigned integers. So one integer atomic is enough
+// for any float but NaN.
 template <bool LOWER, class T> __device__ __forceinline__ T atomic_extreme(T* address, T value) {
   if constexpr (is_float<T>) {
     using Signed = typename WordOf<sizeof(T)>::signed_type;
@@ -125,8 +128,8 @@ template <class T> __device__ __forceinline__ T warp_sum(T value) {
   return warp_reduce(value, [](T a, T b) { return a + b; });
 }
 
-// The sum over this lane and those below it.
-template <class T> __device__ __forceinline__ T warp_running_sum(T value) {
+// Returns the sum over this lane and the lanes below it.
+template <class T> __device__ __forceinline__ T warp_inclusive_sum(T value) {
   for (int distance = 1; distance < WARP; distance *= 2) {
     const T below = __shfl_up_sync(ALL_LANES, value, distance);
     if (lane() >= distance) value += below;
@@ -134,7 +137,8 @@ template <class T> __device__ __forceinline__ T warp_running_sum(T value) {
   return value;
 }
 
-// Releases and acquires across the device. __threadfence() would be sequentially consistent too.
+// A device-wide acquire-release fence. It is weaker than __threadfence(), which is sequentially
+// consistent.
 __device__ __forceinline__ void fence() {
 #ifdef __CUDA_ARCH__
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
@@ -143,21 +147,21 @@ __device__ __forceinline__ void fence() {
 #endif
 }
 
-// A barrier for every thread of a cooperative launch, on a word of device memory that starts at
-// zero and can be used again by the next launch.
+// A barrier for all threads of a cooperative launch. `arrivals` is a word of device memory that
+// starts at zero, and can be used again by the next launch.
 //
 // The blocks together add 2^31, so the word's top bit flips when the last one arrives. The block
-// barrier and the fence before the addition release all of this block's writes to the device. The
-// fence and the block barrier after the wait acquire those of the others. A `patient` block
-// expects a long wait, and asks less often.
-__device__ __forceinline__ void grid_barrier(unsigned* arrivals, bool patient = false) {
+// barrier and the fence before the addition release this block's writes to the device. The fence
+// and the block barrier after the wait acquire those of the other blocks. With `back_off`, a block
+// that expects a long wait sleeps between polls.
+__device__ __forceinline__ void grid_barrier(unsigned* arrivals, bool back_off = false) {
   constexpr unsigned FLIP = 1u << 31;
   __syncthreads();
   if (threadIdx.x == 0) {
     fence();
     const unsigned before = atomicAdd(arrivals, blockIdx.x == 0 ? FLIP - (gridDim.x - 1) : 1);
-    while (((load_fresh(arrivals) ^ before) & FLIP) == 0) {
-      if (patient) __nanosleep(200);
+    while (((load_volatile(arrivals) ^ before) & FLIP) == 0) {
+      if (back_off) __nanosleep(200);
     }
     fence();
   }

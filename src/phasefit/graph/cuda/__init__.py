@@ -1,4 +1,9 @@
-"""The CUDA back end: a program's one kernel holds all schedules and chooses among them."""
+"""The CUDA back end of graph programs.
+
+A program compiles into one persistent kernel, which holds every schedule and chooses among them on
+the device. Start reading at kernel/engine.cuh. `source` assembles the kernel, and `run` launches
+it.
+"""
 
 import numpy as np
 
@@ -14,9 +19,10 @@ def start(job: Job) -> Run:
 
 
 def build(program: Program) -> None:
+    """Compile into the cache the kernels that runs of `program` usually need."""
     gpu = device.gpu()
     for code in program.usual_variant().methods.values():
         for weight in (None, np.dtype(np.float32))[: 1 + code.reads_weights]:
             gpu.compile(source.of_program(code, weight))
-        if any(map(functions.asks_parents, code.edge_maps)):
+        if any(map(functions.probes_parents, code.edge_maps)):
             gpu.compile(source.of_likely_parents())

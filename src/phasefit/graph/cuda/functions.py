@@ -1,4 +1,7 @@
-"""The struct that stands for an operator's function. walk.cuh and vertex_map.cuh list its parts."""
+"""Generates a C++ struct for each operator's function, to be used as a template argument.
+
+kernel/traversal.cuh and kernel/vertex_map.cuh list the members that the structs must have.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,13 +16,17 @@ _AT_VERTEX = "const Job& job, long long vertex_"
 _AT_EDGE = "const Job& job, long long sender_, long long vertex_, double weight_"
 
 
-def asks_parents(operator: EdgeMap) -> bool:
-    """Whether a pull first tries each vertex's likeliest parent, of whose edge it knows nothing."""
+def probes_parents(operator: EdgeMap) -> bool:
+    """Return whether a pull may try each vertex's likely parent before it reads the row.
+
+    Only the parent is stored, so the edge function must not need that edge's weight.
+    """
     is_simple = operator.test is not None and nodes.WEIGHT.name not in operator.function.reads()
     return operator.settles and is_simple and not operator.reverse and not operator.everyone
 
 
 def of_combiner(program: Translation, op: str, combiner: Combiner) -> list[str]:
+    """Return the struct for a user's combining function. See kernel/updates.cuh."""
     renderer, kind, value = FunctionRenderer(program), kind_of(op), c_type(combiner.old.dtype)
     parameters = ", ".join(
         f"{value} {renderer.var(each)}" for each in (combiner.old, combiner.value)
@@ -52,6 +59,10 @@ def of_vertex_map(program: Translation, name: str, operator: VertexMap) -> list[
 
 
 def of_edge_map(program: Translation, name: str, operator: EdgeMap) -> list[str]:
+    """Return the struct for an edge function.
+
+    Its message has one part for each array that the function writes only at the receiver.
+    """
     parts = {send.array: send for send in operator.sends if send.gathered}
     renderer, reads = FunctionRenderer(program, list(parts)), operator.function.reads()
     fields, merges, shuffles, writes = [], [], [], []
@@ -61,31 +72,30 @@ def of_edge_map(program: Translation, name: str, operator: EdgeMap) -> list[str]
         # A shuffle moves at least four bytes.
         moved = value if send.value.dtype.itemsize >= 4 else "int"
         fields.append(f"{value} {part};")
-        merges.append(
-            f"hold<{kind}>(a.held, {number}, a.{part}, b.{part}, b.held >> {number} & 1);"
-        )
+        in_b = f"b.present >> {number} & 1"
+        merges.append(f"accumulate<{kind}>(a.present, {number}, a.{part}, b.{part}, {in_b});")
         shuffles.append(f"message.{part} = move(({moved})message.{part});")
         write = f"counts |= update<{kind}>(&{place}, message.{part}, exclusive);"
         if send.op == SET:
             write = f"{place} = message.{part}; counts = true;"
-        writes.append(f"if (message.held >> {number} & 1) {{ {write} }}")
+        writes.append(f"if (message.present >> {number} & 1) {{ {write} }}")
     members = [
-        f"struct Message {{ unsigned held; {' '.join(fields)} }};",
+        f"struct Message {{ unsigned present; {' '.join(fields)} }};",
         *_method(
-            f"void carry({_AT_EDGE}, long long edge_, bool live, Message& message)",
+            f"void emit({_AT_EDGE}, long long edge_, bool live, Message& message)",
             renderer.body(operator.function),
         ),
         *_method(
-            "Message merge(Message a, Message b)", [*merges, "a.held |= b.held;", "return a;"]
+            "Message merge(Message a, Message b)", [*merges, "a.present |= b.present;", "return a;"]
         ),
         "template <class Move>",
         *_method(
             "Message shuffled(Message message, Move move)",
-            ["message.held = move(message.held);", *shuffles, "return message;"],
+            ["message.present = move(message.present);", *shuffles, "return message;"],
         ),
         *_method(
             f"bool apply({_AT_VERTEX}, Message message, bool exclusive)",
-            [f"bool counts = message.held >> {DIRECT};", *writes, "return counts;"],
+            [f"bool counts = message.present >> {DIRECT};", *writes, "return counts;"],
         ),
         *_returning(f"bool test({_AT_EDGE})", renderer, operator.test),
         *_returning(f"bool guard({_AT_VERTEX})", renderer, operator.guard),
@@ -101,10 +111,10 @@ def of_edge_map(program: Translation, name: str, operator: EdgeMap) -> list[str]
         "SETTLES": operator.settles,
         "IDEMPOTENT": operator.idempotent,
         "PRIORITISED": operator.priority is not None,
-        "STRAIGHT": operator.test is not None,
-        "WEIGHS": nodes.WEIGHT.name in reads,
-        "NUMBERS_EDGES": nodes.EDGE.name in reads,
-        "ASKS_PARENTS": asks_parents(operator),
+        "BRANCH_FREE": operator.test is not None,
+        "READS_WEIGHT": nodes.WEIGHT.name in reads,
+        "READS_EDGE_INDEX": nodes.EDGE.name in reads,
+        "PROBES_PARENTS": probes_parents(operator),
     }
     return _struct(name, traits, members)
 
@@ -119,7 +129,7 @@ def _method(head: str, body: Iterable[str]) -> list[str]:
 
 
 def _returning(head: str, renderer: FunctionRenderer, routine: Routine | None) -> list[str]:
-    """A method with one result, which is 1 if there is no such routine."""
+    """Return a method that computes `routine`'s result, or 1 if there is no routine."""
     if routine is None:
         return _method(head, ["return 1;"])
     renderer.failure_value = "0"

@@ -1,4 +1,4 @@
-"""A program's statements as CUDA C++, in terms of kernel/state.cuh and kernel/updates.cuh."""
+"""Renders a program's statements as CUDA C++ that uses kernel/state.cuh and kernel/updates.cuh."""
 
 from collections.abc import Sequence
 
@@ -7,18 +7,22 @@ from phasefit.graph.operators.nodes import SET, UNITE, Routine, Send
 from phasefit.graph.operators.translation import Translation
 from phasefit.translate import CudaRenderer, c_type, ir
 
-DIRECT = 31  # The bit of a message's `held` that says a write went straight to memory, and counts.
+# This bit of a message's `present` is set by a write that went straight to memory and counts.
+DIRECT = 31
 
 _SIDES = {"out": "job.outgoing", "in": "job.incoming"}
 
 
 def kind_of(op: str) -> str:
-    """The struct for a kind of update."""
+    """Return the name of the struct in updates.cuh that implements an update."""
     return "Replace" if op == SET else op.title().replace("_", "")
 
 
 class FunctionRenderer(CudaRenderer):
-    """An operator's function. A Send to one of `parts` goes into the message instead of memory."""
+    """Renders an operator's function.
+
+    A Send to one of the arrays in `parts` is added to the message, and not written to memory.
+    """
 
     failure_value = ""  # What the function returns after a failed check.
 
@@ -86,7 +90,7 @@ class FunctionRenderer(CudaRenderer):
 
     def if_(self, node: ir.If) -> list[str]:
         match node:
-            case ir.If(_, condition, (Send() as send,), ()) if self._is_straight(send):
+            case ir.If(_, condition, (Send() as send,), ()) if self._is_branch_free(send):
                 return self.send(send, f"live & {self.expression(condition)}")
         return super().if_(node)
 
@@ -94,12 +98,12 @@ class FunctionRenderer(CudaRenderer):
         value = self._typed(node.value)
         if node.gathered:
             part = self.parts.index(node.array)
-            kept = f"message.held, {part}, message.part{part}"
-            return [f"hold<{kind_of(node.op)}>({kept}, {value}, {wanted});"]
+            kept = f"message.present, {part}, message.part{part}"
+            return [f"accumulate<{kind_of(node.op)}>({kept}, {value}, {wanted});"]
         if node.op == SET:
             store = f"{self.element(node.array, node.indices)} = {value};"
-            return [store, f"message.held |= 1u << {DIRECT};"]
-        return [f"message.held |= unsigned({self._update(node)}) << {DIRECT};"]
+            return [store, f"message.present |= 1u << {DIRECT};"]
+        return [f"message.present |= unsigned({self._update(node)}) << {DIRECT};"]
 
     def _is_table(self, array: str) -> bool:
         return getattr(self.program.types[array], "scope", "") == "private"
@@ -107,7 +111,7 @@ class FunctionRenderer(CudaRenderer):
     def _opens_table(self, node: ir.Stmt) -> bool:
         return isinstance(node, ir.Allocate) and self._is_table(node.array)
 
-    def _is_straight(self, send: Send) -> bool:
+    def _is_branch_free(self, send: Send) -> bool:
         return any(
             each.test and any(s is send for s in each.sends) for each in self.program.edge_maps
         )
@@ -122,14 +126,21 @@ class FunctionRenderer(CudaRenderer):
 
 
 class PriorityRenderer(FunctionRenderer):
-    """A thread asks for a priority right after its own atomic, which its cache has not seen."""
+    """Renders a priority function, with loads that bypass the L1 cache.
+
+    A thread reads a priority right after its own atomic update, which that cache has not seen.
+    """
 
     def load(self, node: ir.Load) -> str:
-        return f"pf::load_fresh(&{self.element(node.array, node.indices)})"
+        return f"pf::load_volatile(&{self.element(node.array, node.indices)})"
 
 
 class DriverRenderer(FunctionRenderer):
-    """The driver returns at each call and at each store, and has a label to go on from."""
+    """Renders the driver as a coroutine.
+
+    It returns at each operator call and each store to an array. When it is called again, a switch
+    on `state.resume` jumps to the label after that return.
+    """
 
     def __init__(self, program: Translation) -> None:
         super().__init__(program)

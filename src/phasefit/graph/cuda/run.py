@@ -1,4 +1,4 @@
-"""A job on the GPU. The host only starts the kernel and reads the head of its state."""
+"""Runs a job on the GPU. The host only launches the kernel and reads the start of its State."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,10 +11,10 @@ from phasefit.device.arrays import DeviceArray
 from phasefit.device.base import Gpu, Launch
 from phasefit.graph.backend import TRACE_RECORD, Job
 from phasefit.graph.cuda import source, trees, workspace
-from phasefit.graph.cuda.resident import Resident
+from phasefit.graph.cuda.device_graph import DeviceGraph
 from phasefit.graph.schedule.patterns import CANDIDATES, PER_ITERATION
 
-# Of Phase in state.cuh.
+# Values of Phase in state.cuh.
 _START, _FINISHED = 0, 2
 _STATUS_WORDS = 3  # State begins with the phase, the iteration and a failure, and then the Frame.
 _FUSION, _LAUNCH = PER_ITERATION.index("fusion"), CANDIDATES["cuda"]["fusion"].index("launch")
@@ -26,7 +26,7 @@ _EDGES_PER_THREAD = 4  # A smaller graph gets fewer blocks, whose barrier is qui
 
 
 class Run:
-    """See `backend.Run`. The first launch also sets the first values."""
+    """Implements `backend.Run`. The arrays get their initial values in the first launch."""
 
     def __init__(self, gpu: Gpu, job: Job) -> None:
         self._gpu, self._job = gpu, job
@@ -44,14 +44,14 @@ class Run:
             -(-max(vertices, edges // _EDGES_PER_THREAD, 1) // self._threads),
         )
 
-        resident, extents = Resident(gpu, layout, code), workspace.extents(job, self._blocks)
+        on_card, extents = DeviceGraph(gpu, layout, code), workspace.extents(job, self._blocks)
         needed = sum(extent.nbytes for extent in extents.values() if extent)
-        gpu.require(needed + resident.missing_bytes(), f"{code.name} on this graph")
-        graph = resident.arguments()
+        gpu.require(needed + on_card.missing_bytes(), f"{code.name} on this graph")
+        graph = on_card.arguments()
         self._arrays = {}
         for name, values in job.inputs.items():
             kept = values is layout.rows.ids and name not in {*code.written, *code.results}
-            self._arrays[f"array {name}"] = resident.ids() if kept else gpu.upload(values.ravel())
+            self._arrays[f"array {name}"] = on_card.ids() if kept else gpu.upload(values.ravel())
         for name, extent in extents.items():
             if extent and name not in self._arrays:
                 self._arrays[name] = gpu.empty(*extent)
@@ -138,7 +138,10 @@ class Run:
 
     @cached_property
     def _launch_s(self) -> float:
-        """What a launch costs. The kernel's own clock misses it, and the tuner must not."""
+        """The seconds that an empty launch takes.
+
+        The kernel's own clock misses this cost, so it is added to the traces that the tuner reads.
+        """
         idle = self._prepare(self._script, 0, None)
         return min(self._gpu.time(lambda: self._gpu.submit(idle)) for _ in range(2))
 
@@ -150,9 +153,11 @@ class Run:
         return self._gpu.prepare(self._kernel, self._blocks, self._threads, *arguments, **options)
 
     def _run(self, launch: Launch, end: int) -> None:
-        """Launch until iteration `end`. Only fusion=launch makes the kernel return before it.
+        """Repeat a launch until the run finishes or reaches iteration `end`.
 
-        A launch with nothing left to do returns at once, so ever more are queued between two looks.
+        The kernel returns early under fusion=launch. A launch with nothing left to do returns at
+        once, so the host can queue several before it reads the state, and doubles their number each
+        time.
         """
         words = _STATUS_WORDS + len(self._job.code.slots)
         ahead, status = 1, self._arrays["control"].view(np.int64)[:words]

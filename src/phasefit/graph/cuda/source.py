@@ -1,4 +1,8 @@
-"""A kernel's source: the program's own parts, between the files in kernel/."""
+"""Assembles a program's CUDA source from generated code and the files in kernel/.
+
+The order is: the program's constants and types, operators.cuh, the program's functions and driver,
+and engine.cuh.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -19,25 +23,25 @@ from phasefit.graph.schedule.traits import PROFILES, profile
 from phasefit.translate import CudaRenderer, c_type, ir
 from phasefit.translate.cuda_source import indent
 
-# The kernel's files get these too.
+# These are also declared as constants in the CUDA source.
 MOST_SHARED_NODES = 512
 PIECE_EDGES = 256
 SHARED_BYTES_PER_THREAD = 48
 LAST_STAMP = 2**31 - 1
 
 _FOLDER = Path(__file__).with_name("kernel")
-# The flags of Operator in state.cuh, after its kind.
+# The attributes that fill the flags of Operator in state.cuh, in order.
 _FLAGS = "iterates everyone counted output reverse to dense narrows sends tolerant priority settles"
 
 
 def control_bytes(program: Translation) -> int:
-    """Room for Control in state.cuh."""
+    """Return an upper bound on the size of Control in state.cuh."""
     words = len(program.slots) + len(program.operators) + program.level_stacks
     return 1536 + 8 * (words + 6 * program.set_buffers)
 
 
 def restored(program: Translation) -> list[str]:
-    """The results that a renumbering layout has to put back in order."""
+    """Return the result arrays that must be put back in order if the layout renumbers vertices."""
     names = dict.fromkeys(program.results) if program.renumbers else {}
     return [
         name for name in names if name in program.arrays and program.arrays[name].scope == "vertex"
@@ -46,7 +50,7 @@ def restored(program: Translation) -> list[str]:
 
 @functools.lru_cache(maxsize=64)
 def of_program(program: Translation, weight: np.dtype | None) -> str:
-    """`weight` is the type of the graph's weights, or None for weights of 1."""
+    """Return the kernel's source. `weight` is the type of the graph's weights, or None for 1s."""
     included: set[Path] = set()
     return "\n".join([
         *_declarations(program, weight),
@@ -75,8 +79,8 @@ def _declarations(program: Translation, weight: np.dtype | None) -> list[str]:
         "LAST_STAMP": LAST_STAMP,
         "LEVELS_OVERFLOW": LEVELS_OVERFLOW,
         "OPERATORS": max(len(program.operators), 1),
-        "WALKS_EDGES": int(bool(program.edge_maps)),
-        "SIFTS": int(not all(each.dense for each in program.edge_maps)),
+        "HAS_EDGE_MAPS": int(bool(program.edge_maps)),
+        "COMPACTS": int(not all(each.dense for each in program.edge_maps)),
         "SET_BUFFERS": program.set_buffers,
         "LEVEL_STACKS": program.level_stacks,
         "MOST_TOTALS": max([1, *(len(each.totals) for each in program.vertex_maps)]),
@@ -104,24 +108,26 @@ def _declarations(program: Translation, weight: np.dtype | None) -> list[str]:
 
 
 def _definitions(program: Translation) -> list[str]:
-    lines, cases, walks, driver = [], [], [], DriverRenderer(program)
+    """Return each operator's struct, and the functions that the kernel's files call."""
+    lines, cases, traversals, driver = [], [], [], DriverRenderer(program)
     for op, combiner in program.combiners.items():
         lines += functions.of_combiner(program, op, combiner)
     for number, operator in enumerate(program.operators):
         if mapping := _vertex_map(operator):
             lines += functions.of_vertex_map(program, f"VertexMap{number}", mapping)
-            running = f"map_vertices<VertexMap{number}>(job, tally)"
+            running = f"map_vertices<VertexMap{number}>(job, partial)"
             cases.append(
                 f"if (state.call == {number} && state.phase == Phase::MAP) return {running};"
             )
         if isinstance(operator, EdgeMap):
             lines += functions.of_edge_map(program, f"EdgeMap{number}", operator)
             cases.append(
-                f"if (state.call == {number}) return prepare_edges<EdgeMap{number}>(job, tally);"
+                f"if (state.call == {number}) return prepare_edges<EdgeMap{number}>(job, partial);"
             )
-            walks.append(
-                f"if (state.call == {number}) return walk<EdgeMap{number}>(job, deal, tally);"
+            traversals.append(
+                f"if (state.call == {number}) return traverse<EdgeMap{number}>(job, work, partial);"
             )
+    traversals.append("return false;")
     traits = [
         f"if (call == {number}) return {_traits(operator)};"
         for number, operator in enumerate(program.operators)
@@ -132,8 +138,8 @@ def _definitions(program: Translation) -> list[str]:
         for array in restored(program)
     ]
     for head, body in {
-        "void run_function(const Job& job, Tally& tally)": cases,
-        "bool walk_for_call(const Job& job, Deal deal, Tally& tally)": [*walks, "return false;"],
+        "void run_function(const Job& job, ThreadSums& partial)": cases,
+        "bool traverse_for_call(const Job& job, Assignment work, ThreadSums& partial)": traversals,
         "Operator describe(int call)": [*traits, "return {};"],
         "int drive(const Job& job)": driver.lines(),
         "void restore_results(const Job& job)": restoring,
@@ -147,6 +153,7 @@ def _vertex_map(operator: Operator) -> VertexMap | None:
 
 
 def _traits(operator: Operator) -> str:
+    """Return the C++ initialiser of an Operator."""
     kinds = {EdgeMap: "edge_map", VertexMap: "vertex_map", nodes.Single: "single"}
     kind = operator.action if isinstance(operator, nodes.OnLevels) else kinds[type(operator)]
     mapping = _vertex_map(operator)
@@ -160,7 +167,7 @@ def _traits(operator: Operator) -> str:
         f"Reduction::{mapping.reduction.upper() if mapping and totals else 'ADD'}",
         len(totals),
         sum(1 << number for number, total in enumerate(totals) if total.dtype.kind == "f"),
-        "NOBODY" if operator.stack is None else operator.stack,
+        "NO_STACK" if operator.stack is None else operator.stack,
         PROFILES.index(profile(operator)),
     ]
     return f"{{{', '.join(map(str, fields))}}}"

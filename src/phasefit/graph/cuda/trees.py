@@ -1,4 +1,4 @@
-"""A policy's tables as the kernel reads them: a choice in one word, and a node in four."""
+"""Packs a policy's decision trees into the Choice and Node structs of kernel/state.cuh."""
 
 import numpy as np
 
@@ -10,14 +10,15 @@ _BITS_PER_PATTERN = 4
 
 
 def pack_choices(rows: np.ndarray) -> np.ndarray:
+    """Pack each row of candidate numbers into one word. An open pattern becomes 0."""
     shifts = _BITS_PER_PATTERN * np.arange(rows.shape[-1])
     return (np.maximum(rows, 0) << shifts).sum(axis=-1).astype(np.uint32)
 
 
 def pack_nodes(tables: Tables) -> np.ndarray:
-    """The nodes, behind a copy of each root in order.
+    """Return an array of NODE: a copy of each tree's root, in order, and then all the nodes.
 
-    On a GPU any choices go together, so the kernel has no need of `tables.valid`.
+    No two choices conflict on a GPU, so the kernel does not need `tables.valid`.
     """
     is_leaf, shift = tables.feature == LEAF, len(tables.roots)
     decided = pack_choices(np.where(tables.leaves == OPEN, 0, 2**_BITS_PER_PATTERN - 1))

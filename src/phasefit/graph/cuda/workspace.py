@@ -1,4 +1,4 @@
-"""All the memory that a run writes. It is allocated before the first iteration."""
+"""Sizes the arrays that a run writes. All are allocated before the first iteration."""
 
 import math
 from typing import NamedTuple
@@ -20,16 +20,16 @@ class Extent(NamedTuple):
 
 
 def extents(job: Job, blocks: int) -> dict[str, Extent | None]:
-    """The arrays in the order of the kernel's parameters, with None for those it does not use."""
+    """Return the arrays' sizes in the order of the kernel's parameters, with None if unused."""
     code, vertices = job.code, job.layout.rows.num_vertices
     words, stacks = -(-vertices // 32), code.level_stacks
-    walks, waits = bool(code.edge_maps), any(each.priority for each in code.edge_maps)
-    sifts = any(not each.dense or each.output for each in code.edge_maps)
-    bitmap = Extent(words, np.uint32) if sifts else None
+    has_edge_maps, waits = bool(code.edge_maps), any(each.priority for each in code.edge_maps)
+    compacts = any(not each.dense or each.output for each in code.edge_maps)
+    bitmap = Extent(words, np.uint32) if compacts else None
     found = {
         "control": Extent(source.control_bytes(code), np.uint8),
         "stamps": Extent(code.set_buffers * vertices, np.uint32),
-        # Each set's part, the result of a sift, and each stack's part.
+        # A part for each set, one for stream compaction, and one for each stack.
         "queue": Extent((code.set_buffers + 1 + stacks) * vertices, np.int32)
         if code.set_buffers
         else None,
@@ -40,14 +40,14 @@ def extents(job: Job, blocks: int) -> dict[str, Extent | None]:
         "levels": Extent(2 * stacks * vertices, np.int64),
         # Only rows longer than a piece are cut, so pieces are more than half full on average.
         "pieces": Extent(2 * job.layout.num_edges // source.PIECE_EDGES, np.int64)
-        if walks
+        if has_edge_maps
         else None,
-        "edge_starts": Extent(vertices, np.int64) if walks else None,
+        "edge_starts": Extent(vertices, np.int64) if has_edge_maps else None,
         "block_totals": Extent(blocks, np.int64),
     }
     own = {name: Extent(math.prod(job.shape(name)), code.dtype(name)) for name in code.arrays}
     for name, kind in code.arrays.items():
-        if kind.scope == "private":  # Two slots of two numbers for each key: see table.cuh.
+        if kind.scope == "private":  # Two slots of two numbers for each key: see hash_table.cuh.
             own[name] = Extent(4 * (job.layout.num_edges + vertices), np.int32)
     found |= {f"array {name}": extent for name, extent in own.items()}
     reorders = job.layout.rank is not None

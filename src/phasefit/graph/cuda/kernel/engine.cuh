@@ -1,22 +1,35 @@
-// The one kernel: it runs phase after phase, and between them the driver and the decision trees.
+// The persistent kernel that runs a whole graph program.
 //
-// Blocks talk to each other in two ways only. Within a phase they use atomics, and where they
-// read a stamp or value that another block may be changing, either the old or the new one is
-// right. Everything else is written before a grid barrier and read after it.
+// A run is a sequence of phases with a grid barrier after each. Between two phases, the first
+// thread of every block works out the next one. When an operator call is complete, that thread
+// resumes the program's driver and asks the decision trees for a schedule. A BFS might run:
 //
-// The program's generated code precedes this file, and defines:
+//   START             clear the stamps
+//   MAP, STORE        hops = -1 everywhere, and hops[source] = 0
+//   SINGLE            frontier = {source}
+//   EXPAND            push from the frontier's queue
+//   COMPACT, EXPAND   list the vertices that are not yet reached, and pull into them
+//   ...               until the frontier is empty
 //
-//   int drive(job)               resumes the driver, and returns what it asks for;
-//   Operator describe(call)      that call's traits;
-//   run_function(job, tally)     a phase beside EXPAND that needs the call's function;
-//   restore_results(job)         restore_order for each result.
+// Blocks communicate in only two ways. Within a phase they use atomics, and they read a stamp or
+// value that another block may be changing only where the old and the new one are both correct.
+// Everything else is written before a grid barrier and read after it.
+//
+// The program's generated code comes before this file, and defines:
+//
+//   int drive(job)               resumes the driver, and returns its next request;
+//   Operator describe(call)      returns a call's traits;
+//   run_function(job, partial)   runs a phase, other than EXPAND, that needs the call's function;
+//   restore_results(job)         calls restore_order for each result.
 
-// One block does a phase over more items than this for each of its threads only to expand edges.
-constexpr int SOLO_ITEMS_PER_THREAD = 4;
-// A driver that never walks an edge must still let the host interrupt it.
+// Under fusion=block, a phase with more items than this for each thread still uses the whole grid.
+// Edges do not count as items.
+constexpr int SINGLE_BLOCK_ITEMS_PER_THREAD = 4;
+// A launch ends after this many calls, so that even a driver without iterations can be interrupted.
 constexpr unsigned MOST_CALLS_IN_LAUNCH = 1 << 20;
 
-DEVICE void do_phase(const Job& job, Tally& tally) {
+// Runs the current phase. All threads of the team call this.
+DEVICE void do_phase(const Job& job, ThreadSums& partial) {
   if (LEVEL_STACKS && state.stacking) push_level(job);
   switch (state.phase) {
     case Phase::START:
@@ -32,14 +45,14 @@ DEVICE void do_phase(const Job& job, Tally& tally) {
     default: break;
   }
   if (state.phase == Phase::EXPAND || state.phase == Phase::EXPAND_PIECES) {
-    if (WALKS_EDGES) expand(job, tally);
-  } else if (state.phase == Phase::SIFT && !state.pull) {
-    if (SIFTS) sift_senders(job);
+    if (HAS_EDGE_MAPS) expand(job, partial);
+  } else if (state.phase == Phase::COMPACT && !state.pull) {
+    if (COMPACTS) compact_senders(job);
   } else {
-    run_function(job, tally);
+    run_function(job, partial);
   }
-  if (SIFTS && state.phase == Phase::SIFT && state.form == Form::QUEUE) queue_listed(job);
-  empty_stages(job, tally);
+  if (COMPACTS && state.phase == Phase::COMPACT && state.form == Form::QUEUE) bitmap_to_queue(job);
+  flush_block(job, partial);
 }
 
 DEVICE Phase close_vertex_map(const Job& job) {
@@ -52,9 +65,10 @@ DEVICE Phase close_vertex_map(const Job& job) {
   return Phase::BETWEEN_CALLS;
 }
 
+// Adds the finished phase's Sums to the State. Returns the call's next phase, or BETWEEN_CALLS.
 DEVICE Phase close_phase(const Job& job) {
-  const bool walked = state.phase == Phase::EXPAND || state.phase == Phase::EXPAND_PIECES;
-  if (job.timed) (walked ? state.expand : state.filter).last += block_sums.clock - state.clock;
+  const bool expanded = state.phase == Phase::EXPAND || state.phase == Phase::EXPAND_PIECES;
+  if (job.timed) (expanded ? state.expand : state.filter).last += block_sums.clock - state.clock;
   if (block_sums.failure) state.failure = block_sums.failure;
   state.next.vertices += block_sums.vertices;
   state.next.edges += block_sums.edges;
@@ -65,7 +79,7 @@ DEVICE Phase close_phase(const Job& job) {
   state.stacking = false;
   switch (state.phase) {
     case Phase::CLEAR_CLAIMS: return open_work_list(job);
-    case Phase::SIFT: return expand_sifted(job);
+    case Phase::COMPACT: return expand_compacted(job);
     case Phase::EXPAND:
     case Phase::EXPAND_PIECES:
     case Phase::MOVE_WINDOW: return state.pieces ? Phase::EXPAND_PIECES : close_edge_map(job);
@@ -93,6 +107,7 @@ DEVICE void close_iteration(const Job& job) {
   state.pausing = state.choice.fusion() == Fusion::LAUNCH;
 }
 
+// Sizes up the frontier, and chooses the iteration's schedule.
 DEVICE void open_iteration(const Job& job) {
   const Set& active = set_in(input());
   state.active = active.sizes;
@@ -102,7 +117,7 @@ DEVICE void open_iteration(const Job& job) {
     const int64_t edges = active.sizes.edges + active.passed_edges * state.op.narrows;
     state.inactive = {max(job.vertices - vertices, 0ll), max(job.edges - edges, 0ll), 0};
   }
-  state.choice = standing_choice(job);
+  state.choice = cached_choice(job);
   state.pull = state.choice.direction() == Direction::PULL;
   trace_choice(job);
   state.iterating = true;
@@ -110,7 +125,7 @@ DEVICE void open_iteration(const Job& job) {
   state.filter.last = state.expand.last = 0;
 }
 
-// The first phase of the call that the driver has asked for.
+// Starts the call that the driver has requested, and returns its first phase.
 DEVICE Phase open_call(const Job& job) {
   if (state.op.iterates) open_iteration(job);
   switch (state.op.kind) {
@@ -128,7 +143,7 @@ DEVICE Phase open_call(const Job& job) {
   }
 }
 
-// Returns BETWEEN_CALLS if the launch is to end here.
+// Resumes the driver, and returns the next phase. BETWEEN_CALLS means that the launch ends here.
 DEVICE Phase next_call(const Job& job) {
   if (state.iterating) close_iteration(job);
   if (!state.has_call) {
@@ -146,7 +161,7 @@ DEVICE Phase next_call(const Job& job) {
   return state.call == STORE_ELEMENT ? Phase::STORE : open_call(job);
 }
 
-// How many items a phase goes through, not counting edges.
+// Returns how many items the phase processes, not counting edges.
 DEVICE int64_t items_beside_edges(const Job& job) {
   const int64_t stacked = state.stacking ? set_in(input()).sizes.vertices : 0;
   switch (state.phase) {
@@ -157,7 +172,7 @@ DEVICE int64_t items_beside_edges(const Job& job) {
       return set_in(input()).queued ? set_in(input()).sizes.vertices : job.vertices;
     case Phase::CLEAR_STACK:
     case Phase::CLEAR_CLAIMS: return bitmap_words(job);
-    case Phase::SIFT:
+    case Phase::COMPACT:
     case Phase::RESTAMP: return job.vertices;
     default: return stacked;
   }
@@ -165,11 +180,11 @@ DEVICE int64_t items_beside_edges(const Job& job) {
 
 DEVICE bool has_sums() {
   if (state.phase == Phase::MAP) return state.op.collects || state.op.totals || state.op.has_checks;
-  return state.phase >= Phase::SIFT;
+  return state.phase >= Phase::COMPACT;
 }
 
-// What each block's first thread does between two phases.
-DEVICE void move_on(const Job& job) {
+// Moves the State on to the next phase. The first thread of each block calls this.
+DEVICE void advance_phase(const Job& job) {
   if (state.phase == Phase::START) {
     const int64_t degree_max = feature(Feature::DEGREE_RANGE);
     set_in(-1).sizes = {job.vertices, job.edges, degree_max};
@@ -183,11 +198,11 @@ DEVICE void move_on(const Job& job) {
   if (state.phase == Phase::BETWEEN_CALLS && !state.failure) state.phase = next_call(job);
   if (state.failure) state.phase = Phase::FINISHED;
   state.running = state.phase > Phase::FINISHED;
-  state.tallies = job.timed || has_sums();
-  // If other blocks have just run the driver, block 0 must wait for them.
-  state.solo = state.running && state.choice.fusion() == Fusion::BLOCK &&
-               (state.solo || !state.has_read) &&
-               items_beside_edges(job) <= SOLO_ITEMS_PER_THREAD * blockDim.x;
+  state.reduces = job.timed || has_sums();
+  // If the driver has just read an array in every block, block 0 must not run ahead of the others.
+  state.single_block = state.running && state.choice.fusion() == Fusion::BLOCK &&
+                       (state.single_block || !state.has_read) &&
+                       items_beside_edges(job) <= SINGLE_BLOCK_ITEMS_PER_THREAD * blockDim.x;
 }
 
 DEVICE void copy_state(State& to, const State& from) {
@@ -198,8 +213,9 @@ DEVICE void copy_state(State& to, const State& from) {
   __syncthreads();
 }
 
-// A launch begins with a phase that is empty, or in a run's first launch clears the stamps. Its
-// barrier keeps block 0 from saving a later State before every block has loaded this one.
+// Loads the State at the start of a launch. The launch's first phase is empty, except that a run's
+// first launch clears the stamps in it. Its barrier keeps block 0 from saving a later State before
+// every block has loaded this one.
 DEVICE void enter(const Job& job) {
   load_selection(job);
   shared_part<uint64_t>(Part::RECENT)[block_thread()] = 0;
@@ -207,26 +223,28 @@ DEVICE void enter(const Job& job) {
   if (block_thread() == 0) {
     state.running = state.entering = true;
     state.pausing = state.calls_in_launch = 0;
-    state.tallies = job.timed;
+    state.reduces = job.timed;
     block_sums = {};
   }
   __syncthreads();
 }
 
+// The main loop. While block 0 runs alone, the other blocks wait at the grid barrier. They then
+// load the State that it has saved.
 DEVICE void run_phases(const Job& job) {
   while (state.running) {
-    const bool solo = state.solo;
-    if (solo && blockIdx.x != 0) {
-      pf::grid_barrier(&job.control->arrivals, /*patient=*/true);
+    const bool single_block = state.single_block;
+    if (single_block && blockIdx.x != 0) {
+      pf::grid_barrier(&job.control->arrivals, /*back_off=*/true);
       copy_state(state, job.control->state);
       continue;
     }
-    Tally tally{};
-    if (!state.entering || state.phase == Phase::START) do_phase(job, tally);
-    gather_sums(job, tally);
-    if (block_thread() == 0) move_on(job);
+    ThreadSums partial{};
+    if (!state.entering || state.phase == Phase::START) do_phase(job, partial);
+    reduce_sums(job, partial);
+    if (block_thread() == 0) advance_phase(job);
     __syncthreads();
-    const bool rejoins = solo && !state.solo;
+    const bool rejoins = single_block && !state.single_block;
     if (blockIdx.x == 0 && (rejoins || !state.running)) copy_state(job.control->state, state);
     if (rejoins) pf::grid_barrier(&job.control->arrivals);
   }

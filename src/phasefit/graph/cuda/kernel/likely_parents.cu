@@ -1,4 +1,5 @@
-// For each vertex the sender with the most edges among its first few, or -1 if it has none.
+// Finds each vertex's likely parent in a search: the neighbour of highest degree among its first 64
+// incoming edges, or -1 if it has none. edge_map.cuh tries that neighbour first in a pull.
 extern "C" __global__ void find_likely_parents(unsigned vertices, const int64_t* in_offsets,
                                                const int* in_neighbors, const int64_t* out_offsets,
                                                int* parents) {

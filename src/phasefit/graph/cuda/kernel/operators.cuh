@@ -1,9 +1,9 @@
-// All that a program's generated code builds on. engine.cuh follows that code.
+// Includes everything that a program's generated code uses. engine.cuh comes after that code.
 #include "edge_map.cuh"
-#include "table.cuh"
+#include "hash_table.cuh"
 #include "vertex_map.cuh"
 
-// Where the layout renumbers the vertices, a result is copied to an array in the graph's order.
+// Copies `values` to `result` in the graph's own vertex order, if the layout has renumbered it.
 template <class T>
 DEVICE void restore_order(const Job& job, T* result, const T* values, int width) {
   for_each_index(job.vertices, [&](int64_t vertex, bool valid) {

@@ -1,4 +1,5 @@
-// Choosing an iteration's patterns on the device, as policy.Tables describes.
+// Chooses an iteration's schedule on the device: computes the features, and walks the decision
+// trees. policy.Tables describes the trees, and trees.py packs them.
 #include "state.cuh"
 
 __shared__ float features[FEATURES];
@@ -6,8 +7,7 @@ __shared__ const Node* nodes;
 
 DEVICE float& feature(Feature name) { return features[int(name)]; }
 
-// Trees are walked by one thread while all the others wait, so they live in shared memory if they
-// fit.
+// One thread walks the trees while all others wait, so they are kept in shared memory if they fit.
 DEVICE bool nodes_fit(const Job& job) { return job.node_count <= MOST_SHARED_NODES; }
 
 DEVICE void load_selection(const Job& job) {
@@ -20,13 +20,13 @@ DEVICE void load_selection(const Job& job) {
 
 DEVICE float ratio(float part, float whole) { return __fdividef(part, fmaxf(whole, 1)); }
 
-DEVICE float against_mean(Times times) {
+DEVICE float ratio_to_mean(Times times) {
   return times.total > 0 ? __fdividef(times.last * state.iteration, times.total) : 1;
 }
 
-// This reads the graph's size from shared memory. What it worked out from the kernel's arguments
-// would be kept in every thread's registers throughout.
-DEVICE void describe_iteration() {
+// Computes the iteration's features. The graph's size is read from shared memory, because values
+// derived from the kernel's arguments would occupy every thread's registers for the whole run.
+DEVICE void compute_features() {
   const float vertices = feature(Feature::VERTICES), edges = feature(Feature::EDGES);
   const float active = state.active.vertices, active_edges = state.active.edges;
   const float inactive = state.inactive.vertices, inactive_edges = state.inactive.edges;
@@ -47,8 +47,8 @@ DEVICE void describe_iteration() {
   feature(Feature::WINDOW_EDGES) = state.window_edges;
   feature(Feature::WAITING_RATIO) = ratio(state.waiting, state.window_edges + 1);
   feature(Feature::RETURNING) = state.op.restricted;
-  feature(Feature::FILTER_TIME_RATIO) = against_mean(state.filter);
-  feature(Feature::EXPAND_TIME_RATIO) = against_mean(state.expand);
+  feature(Feature::FILTER_TIME_RATIO) = ratio_to_mean(state.filter);
+  feature(Feature::EXPAND_TIME_RATIO) = ratio_to_mean(state.expand);
   const float work = active + active_edges, scanned = inactive + vertices / 64.0f;
   const float probed =
       fminf(inactive_edges, inactive * ratio(inactive_edges + active_edges, active_edges + 1));
@@ -60,6 +60,8 @@ DEVICE void describe_iteration() {
   feature(Feature::PULL) = 0;
 }
 
+// Returns the script's next choice if there is a script. Otherwise each tree in turn decides the
+// patterns that the earlier ones left open.
 DEVICE Choice ask_policy(const Job& job) {
   if (job.script_length) return {__ldg(job.script + state.iteration % job.script_length)};
   Choice choice{0};
@@ -76,9 +78,9 @@ DEVICE Choice ask_policy(const Job& job) {
   return choice;
 }
 
-// What suits the program as a whole may not be open to this call.
+// Returns the policy's choice, with any candidate that this call does not allow replaced.
 DEVICE Choice choose(const Job& job) {
-  describe_iteration();
+  compute_features();
   Choice choice = ask_policy(job);
   if (!state.op.pulls) choice.set(Pattern::DIRECTION, int(Direction::PUSH));
   if (!state.op.tolerant && choice.duplicates() != Duplicates::BITMAP) {
@@ -87,15 +89,16 @@ DEVICE Choice choose(const Job& job) {
   return choice;
 }
 
-// The whole grid waits while one thread chooses, and a long run has thousands of small frontiers.
-// So a choice stands until their vertices or edges pass a power of two.
-DEVICE Choice standing_choice(const Job& job) {
+// Like `choose`, but a small frontier reuses the operator's last choice until its vertices or edges
+// cross a power of two. The whole grid waits while one thread chooses, and a long run has thousands
+// of small frontiers.
+DEVICE Choice cached_choice(const Job& job) {
   constexpr int64_t SMALL = 1 << 16;
-  Standing& standing = state.standing[state.call];
+  CachedChoice& cached = state.cached[state.call];
   const bool small = state.active.edges < SMALL && !job.trace && !job.script_length;
   const unsigned size_class = __clzll(state.active.vertices) << 8 | __clzll(state.active.edges);
-  if (!small || size_class != standing.size_class) standing = {choose(job), size_class};
-  return standing.choice;
+  if (!small || size_class != cached.size_class) cached = {choose(job), size_class};
+  return cached.choice;
 }
 
 DEVICE TraceRecord* trace_record(const Job& job) {

@@ -1,4 +1,12 @@
-// Sets of vertices and stacks of levels. A set is known by its buffer's number, or -1 for all.
+// Sets of vertices, and stacks of levels.
+//
+// A set lives in a numbered buffer, and -1 stands for the set of all vertices. A buffer has a stamp
+// for each vertex. Every new set takes a new stamp, and its members are the vertices that carry it:
+//
+//   stamps   7 3 7 0 5     the set with stamp 7 is {0, 2}
+//
+// So a buffer is reused without being cleared. A set may also be listed in a queue. Any form of the
+// work list can be built from the stamps, so any schedule can follow any other.
 #include "sums.cuh"
 
 DEVICE int input() { return state.frame.call_input_; }
@@ -10,9 +18,9 @@ DEVICE unsigned* stamps_of(const Job& job, int buffer) {
   return job.stamps + int64_t(buffer) * job.vertices;
 }
 
-// The queue has a part for each buffer, then one for what a sift finds, then one for each stack.
+// The queue array has a part for each buffer, then one for compaction, then one for each stack.
 DEVICE int64_t queue_head(const Job& job, int buffer) { return int64_t(buffer) * job.vertices; }
-DEVICE int64_t sifted_head(const Job& job) { return queue_head(job, SET_BUFFERS); }
+DEVICE int64_t compacted_head(const Job& job) { return queue_head(job, SET_BUFFERS); }
 
 DEVICE bool contains(const Job& job, int buffer, int vertex) {
   return stamps_of(job, buffer)[vertex] == set_in(buffer).stamp;
@@ -32,7 +40,8 @@ DEVICE void close_result(const Job& job) {
   Set& result = set_in(output());
   result.sizes = state.next;
   result.passed_vertices = result.passed_edges = 0;
-  // More edges than the graph has means duplicates, for whose pieces there might be no room.
+  // Duplicates can make the result larger than the graph. The queue or the list of hub pieces might
+  // then overflow, so the queue is not used.
   result.queued =
       state.queuing && state.next.vertices <= job.vertices && state.next.edges <= job.edges;
   state.queuing = false;
@@ -42,7 +51,7 @@ template <class T> DEVICE void clear(T* words, int64_t count) {
   for (int64_t i = team_thread(); i < count; i += team_threads()) words[i] = 0;
 }
 
-// Stamps are about to run out, so each set's become 1 and all older ones 0.
+// Before the stamps overflow, this sets the stamp of every set's members to 1, and all others to 0.
 DEVICE void restamp(const Job& job) {
   shared_part<uint64_t>(Part::RECENT)[block_thread()] = 0;
   for (int buffer = 0; buffer < SET_BUFFERS; buffer++) {
@@ -69,7 +78,7 @@ DEVICE Level& stack_level(const Job& job, unsigned depth) {
   return job.levels[int64_t(state.op.stack) * job.vertices + depth];
 }
 
-// Makes room for the input on the stack. The next phase copies it there, beside its own work.
+// Reserves room for the input set on the stack. The next phase copies it, along with its own work.
 DEVICE void open_push(const Job& job) {
   const int64_t count = set_in(input()).sizes.vertices;
   if (stack().tail + count > job.vertices) {

@@ -1,18 +1,19 @@
-// What a run consists of. In front of this file, source.py puts the program's Frame and Arrays, the
-// Weight type, some counts, and an enum for the features and for each pattern.
+// The state of a run, and the kernel's arguments. engine.cuh gives an overview of the kernel.
 //
-// A run is a sequence of phases with a barrier after each. Every block keeps its own copy of the
-// State, and its first thread updates it from the same Sums, so all blocks always agree. That
-// thread also runs the program's driver, whose variables are the Frame.
+// Before this file, source.py declares the program's Frame (the driver's variables) and Arrays, the
+// Weight type, some counts, an enum of the features, and an enum of each pattern's candidates.
+//
+// Every block keeps its own copy of the State in shared memory. After each phase, the block's first
+// thread updates it from the same Sums as every other block, so the copies always agree.
 
 using pf::ALL_LANES;
 using pf::lane;
 using pf::WARP;
 
-constexpr int NOBODY = -1;
+constexpr int NO_VERTEX = -1, NO_STACK = -1;
 
-// threadIdx.x, read anew each time. Otherwise the compiler works out every phase's indices before
-// the first phase, and keeps them in registers that the edge functions need.
+// Returns threadIdx.x, read anew each time. Otherwise the compiler computes every phase's indices
+// before the first phase, and keeps them in registers that the edge functions need.
 DEVICE unsigned block_thread() {
 #ifdef __CUDA_ARCH__
   unsigned index;
@@ -23,18 +24,20 @@ DEVICE unsigned block_thread() {
 #endif
 }
 
+// One direction of the graph, in compressed sparse rows.
 struct Rows {
   const int64_t* offsets;
   const int* neighbors;
   const Weight* weights;
-  const int64_t* edges;  // Of incoming rows: each edge's position in the outgoing ones.
+  const int64_t* edges;  // For incoming rows: each edge's position in the outgoing rows.
 };
 
+// The size of a set: its vertices, the edges that leave them, and their largest degree.
 struct Sizes {
   int64_t vertices, edges, max_degree;
 };
 
-// One iteration's choices: each pattern's candidate in four bits.
+// One iteration's schedule. Each pattern has four bits, which hold the number of its candidate.
 struct Choice {
   unsigned bits;
 
@@ -51,14 +54,15 @@ struct Choice {
   DEVICE Stepping stepping() const { return Stepping((*this)[Pattern::STEPPING]); }
 };
 
-// A node of a decision tree. In a leaf, `below` masks the patterns that `above` chooses.
+// A node of a decision tree. A leaf has a negative feature. Its `above` is then a Choice, and its
+// `below` a mask of the patterns that it decides.
 struct alignas(16) Node {
   int feature;
   float threshold;
   unsigned below, above;
 };
 
-// backend.TRACE_RECORD
+// This must match TRACE_RECORD in backend.py.
 struct TraceRecord {
   double seconds;
   float features[FEATURES];
@@ -66,16 +70,15 @@ struct TraceRecord {
   int call;
 };
 
-// A set of vertices: those with its `stamp` in its buffer's stamps. Stamps need no clearing, and
-// either form of the work list can be made from them, so any iteration can follow any other.
+// A set of vertices. sets.cuh explains the stamps.
 struct Set {
   Sizes sizes;
-  int64_t passed_vertices, passed_edges;  // Of the sets that led to it.
+  int64_t passed_vertices, passed_edges;  // Totals over the earlier frontiers that led to it.
   unsigned stamp;
-  bool queued;  // Its buffer's queue lists it too.
+  bool queued;  // Whether the buffer's queue also lists the members.
 };
 
-// A stack of levels, which lie one after the other in its queue.
+// A stack of frontiers. `depth` levels lie end to end in its queue, and hold `tail` vertices.
 struct Stack {
   unsigned depth, tail;
 };
@@ -88,74 +91,75 @@ struct Level {
 enum class Kind : char { EDGE_MAP, VERTEX_MAP, SINGLE, CLEAR, PUSH, POP };
 enum class Reduction : char { ADD, MIN, MAX };
 
-// The traits of one operator call in the source. nodes.py explains most of them.
+// The traits of one operator call in the source. operators/nodes.py explains most of them.
 struct Operator {
   Kind kind;
   bool iterates, everyone, counted, collects, reverse, restricted, dense, narrows, pulls, tolerant;
   bool prioritised, settles, has_vertex_map, has_checks;
   Reduction reduction;
-  int totals, real_totals;  // How many there are, and a bit for each that is a double.
-  int stack, profile;       // The stack is NOBODY if there is none.
+  int totals, real_totals;  // The number of totals, and a mask of those that are doubles.
+  int stack, profile;       // `stack` is NO_STACK if the call uses none.
 };
 
-// What the threads of one phase add up. Zero is neutral for all of it.
+// The reductions of one phase, for a block or the grid. Zero is the identity of every field.
 struct Sums {
-  uint64_t vertices, edges;  // Of those that join the result.
-  uint64_t least_waiting;    // The key of the least priority beyond the window.
-  uint64_t clock;            // When the last block ended.
+  uint64_t vertices, edges;  // The size of what the phase added to the result.
+  uint64_t least_waiting;    // The least priority beyond the window, as a key_of().
+  uint64_t clock;            // The time at which the last block finished.
   uint64_t totals[MOST_TOTALS];
   unsigned max_degree, failure;
-  unsigned queued, listed, pieces, waiting;  // The ends of lists that grow during the phase.
+  unsigned queued, listed, pieces, waiting;  // The lengths of the lists that the phase appends to.
 };
 
 enum class Phase : int64_t {
   START,
   BETWEEN_CALLS,
-  FINISHED,  // run.py knows the numbers of these three.
-  WAIT,      // Only a barrier.
-  STORE,     // One element, for the driver.
-  RESTAMP,
+  FINISHED,  // run.py relies on the numbers of these first three.
+  WAIT,      // Does nothing before its barrier.
+  STORE,     // Stores one array element for the driver.
+  RESTAMP,   // Renumbers the stamps before they overflow.
   SINGLE,
   CLEAR_STACK,
   POP,
   MAP,
   CLEAR_CLAIMS,
-  SIFT,  // Makes the work list.
-  EXPAND,
-  EXPAND_PIECES,
+  COMPACT,        // Builds the work list by stream compaction.
+  EXPAND,         // Visits the edges of the work list.
+  EXPAND_PIECES,  // Visits the edges of the hubs that balance/degree.cuh has split.
   MOVE_WINDOW,
 };
 
+// How the work list is stored.
 enum class Form { EVERY_VERTEX, QUEUE, BITMAP };
 
-// What the driver returns instead of a call's number.
+// The driver returns the number of an operator call, or one of these.
 constexpr int FINISH = -1, STORE_ELEMENT = -2;
 
-// The last time that something took, and the total of them all, in nanoseconds.
+// The nanoseconds that a step took in the last iteration, and in all iterations so far.
 struct Times {
   float last, total;
 };
 
-// A choice stands while an operator's small frontiers stay in one class of size.
-struct Standing {
+// An operator's last choice, and the class of frontier size for which it was made.
+struct CachedChoice {
   Choice choice;
   unsigned size_class;
 };
 
-// A run begins with all of this zero, but for the Frame.
+// At the start of a run, every field but the Frame is zero.
 struct State {
   Phase phase;
   int64_t iteration, failure;
-  Frame frame;  // The host reads this far.
+  Frame frame;  // The host reads the State up to the end of this field.
 
   bool running, entering, iterating;
-  bool pausing;  // The launch ends before the next iteration.
-  bool solo;     // Block 0 does this phase alone.
-  bool tallies;  // The phase has Sums.
+  bool pausing;       // The launch ends before the next iteration.
+  bool single_block;  // Block 0 runs this phase alone.
+  bool reduces;       // The phase ends with a reduction of its Sums.
   int sums_slot;
   unsigned calls_in_launch;
 
-  int call, resume;  // What the driver has asked for, and where it goes on.
+  int call, resume;  // The driver's request, and the label at which it resumes.
   bool has_call, has_read;
   Operator op;
   void* store_address;
@@ -164,31 +168,32 @@ struct State {
   uint64_t totals[MOST_TOTALS];
 
   Choice choice;
-  Standing standing[OPERATORS];
+  CachedChoice cached[OPERATORS];
   bool pull;
-  bool reversed;  // The phase walks incoming rows.
-  bool sifted;    // A pull's senders are in a bitmap.
-  Form form;      // The work list, and where it is in the queue.
+  bool reversed;   // The phase reads incoming rows.
+  bool compacted;  // Compaction has run, so a pull's senders are in a bitmap.
+  Form form;       // The form of the work list. A queue starts at `list_head`.
   int64_t list_head;
   unsigned list_length, pieces;
 
-  Set sets[SET_BUFFERS + 1];  // The first is that of all vertices.
+  Set sets[SET_BUFFERS + 1];  // The first is the set of all vertices.
   Stack stacks[LEVEL_STACKS + 1];
   unsigned last_stamp;
-  bool queuing, stacking;  // The phase lists the result; it copies the input to the stack.
+  // Whether the phase queues its result, and whether it pushes its input on the stack.
+  bool queuing, stacking;
   Sizes active, next, inactive;
   int64_t last_active_vertices;
 
   double window_end, window_width, first_width;
   uint64_t least_waiting;
-  int64_t window_edges, debt;
+  int64_t window_edges, excess_reads;
   unsigned waiting, waiting_head;
 
   uint64_t clock, iteration_clock;
   Times filter, expand;
 };
 
-// All that outlasts a launch, beside the arrays.
+// What is kept in global memory from one launch to the next, apart from the arrays.
 struct Control {
   State state;
   alignas(128) Sums sums[3];
@@ -226,9 +231,10 @@ struct Job {
 __shared__ State state;
 __shared__ Sums block_sums;
 
-// Dynamic shared memory: so many bytes for each thread, in parts that start at these multiples of
-// the block's size, and then the decision trees.
-enum class Part { HANDS = 0, RECENT = 24, STAGED = 32, NODES = 48 };
+// The layout of dynamic shared memory. Each part starts at this many bytes times the block's size.
+// The parts are the load balancers' cursors, the hash table of recent vertices, the staging buffers
+// for queue writes, and the decision trees.
+enum class Part { CURSORS = 0, RECENT = 24, STAGED = 32, NODES = 48 };
 static_assert(int(Part::NODES) == SHARED_BYTES_PER_THREAD);
 
 template <class T> DEVICE T* shared_part(Part part) {

@@ -1,12 +1,13 @@
-// Adding up a phase: in registers, then for each block, then for the grid.
+// The reductions at the end of a phase: over each thread in registers, over each block in shared
+// memory, and then over the grid in global memory.
 #include "team.cuh"
 
-// One thread's part of the Sums. It counts vertices and edges in one word, to save a register.
-struct Tally {
+// One thread's part of the Sums. The counts of vertices and edges share a word, to save a register.
+struct ThreadSums {
   static constexpr int EDGE_BITS = 38;
   uint64_t counts, least_waiting;
   unsigned max_degree;
-  unsigned staged;  // How many vertices this warp holds in shared memory.
+  unsigned staged;  // The number of vertices in this warp's staging buffer.
 
   DEVICE void count(unsigned degree) {
     counts += (1ull << EDGE_BITS) + degree;
@@ -21,14 +22,15 @@ template <class T> DEVICE void add_to_block(T* sum, T value) {
   if (lane() == 0) atomicAdd(sum, value);
 }
 
-template <class T> DEVICE void raise_in_block(T* largest, T value) {
+template <class T> DEVICE void max_into_block(T* largest, T value) {
   value = pf::warp_reduce(value, [](T a, T b) { return max(a, b); });
   if (lane() == 0) atomicMax(largest, value);
 }
 
 constexpr uint64_t SIGN = 1ull << 63;
 
-// A word that is larger the better a value is under MIN or MAX. No double's key is zero.
+// Maps a value to an unsigned key, such that the largest key belongs to the least value under MIN
+// and to the greatest under MAX. One atomicMax then serves every type. No double has the key zero.
 template <Reduction REDUCTION, class T> DEVICE uint64_t key_of(T value) {
   uint64_t key = pf::bit_cast<uint64_t>(value);
   if (pf::is_float<T> && key & SIGN) {
@@ -45,10 +47,11 @@ template <Reduction REDUCTION, class T> DEVICE T from_key(uint64_t key) {
   return pf::bit_cast<T>(pf::same_type<T, uint64_t> ? key : key ^ SIGN);
 }
 
-// Every thread of a reduction's phase calls this, with the identity if it has had no vertex.
+// Adds a thread's value to one of the block's totals. Every thread must call this, with the
+// identity if it had no vertex.
 template <Reduction REDUCTION, class T> DEVICE void add_total(int number, T value) {
   if constexpr (REDUCTION != Reduction::ADD) {
-    raise_in_block(block_sums.totals + number, key_of<REDUCTION>(value));
+    max_into_block(block_sums.totals + number, key_of<REDUCTION>(value));
   } else if constexpr (pf::is_float<T>) {
     add_to_block(reinterpret_cast<T*>(block_sums.totals + number), value);
   } else {
@@ -56,20 +59,20 @@ template <Reduction REDUCTION, class T> DEVICE void add_total(int number, T valu
   }
 }
 
-// For the driver: a result of the last reduction.
+// Returns a total of the last reduction to the driver.
 template <Reduction REDUCTION, class T> DEVICE T total(int number) {
   const uint64_t word = state.totals[number];
   return REDUCTION == Reduction::ADD ? pf::bit_cast<T>(word) : from_key<REDUCTION, T>(word);
 }
 
-DEVICE void add_to_block(const Tally& tally) {
-  if (__any_sync(ALL_LANES, tally.counts != 0)) {
-    add_to_block<uint64_t>(&block_sums.vertices, tally.vertices());
-    add_to_block(&block_sums.edges, tally.edges());
-    raise_in_block(&block_sums.max_degree, tally.max_degree);
+DEVICE void add_to_block(const ThreadSums& partial) {
+  if (__any_sync(ALL_LANES, partial.counts != 0)) {
+    add_to_block<uint64_t>(&block_sums.vertices, partial.vertices());
+    add_to_block(&block_sums.edges, partial.edges());
+    max_into_block(&block_sums.max_degree, partial.max_degree);
   }
-  if (__any_sync(ALL_LANES, tally.least_waiting != 0)) {
-    raise_in_block(&block_sums.least_waiting, tally.least_waiting);
+  if (__any_sync(ALL_LANES, partial.least_waiting != 0)) {
+    max_into_block(&block_sums.least_waiting, partial.least_waiting);
   }
 }
 
@@ -94,18 +97,18 @@ DEVICE void add_to_grid(Sums& sums) {
   }
 }
 
-// The barrier that ends a phase. After it, each block's first thread finds the team's Sums in
+// Ends a phase with a barrier. Afterwards each block's first thread has the team's Sums in
 // block_sums.
 //
-// Phases take turns with three slots. When the barrier opens, every block has long read the slot
-// of the phase before, and none can add to it until the next barrier: so it is cleared now.
-DEVICE void gather_sums(const Job& job, const Tally& tally) {
-  const bool solo = state.solo;
-  if (!state.tallies) return team_barrier(job);
-  add_to_block(tally);
+// Phases rotate through three slots in global memory. Once the barrier opens, every block has read
+// the previous phase's slot, and none adds to it before the next barrier. So it is cleared here.
+DEVICE void reduce_sums(const Job& job, const ThreadSums& partial) {
+  const bool single_block = state.single_block;
+  if (!state.reduces) return team_barrier(job);
+  add_to_block(partial);
   __syncthreads();
   if (block_thread() == 0 && job.timed) block_sums.clock = pf::nanoseconds();
-  if (solo) return;
+  if (single_block) return;
   Sums* slots = job.control->sums;
   if (block_thread() == 0) add_to_grid(slots[state.sums_slot]);
   pf::grid_barrier(&job.control->arrivals);

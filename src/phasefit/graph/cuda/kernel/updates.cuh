@@ -1,6 +1,8 @@
-// What a program's own code calls: its updates, plain or atomic, its forests and its failures.
+// The functions that a program's generated code calls: plain and atomic updates, union-find, failed
+// checks, and the driver's accesses to arrays.
 //
-// A kind of update has `of(a, b)`, and `atomically(slot, value)`, which returns the old value.
+// Each kind of update is a struct. `of(a, b)` combines two values, and `atomically(slot, value)`
+// updates memory and returns the old value.
 #include "sets.cuh"
 
 template <class Kind, bool IS_IDEMPOTENT = false> struct ByCompareAndSwap {
@@ -58,9 +60,11 @@ template <class Kind, class T> DEVICE bool changes(T old, T value) {
   return pf::bit_cast<pf::Word<T>>(Kind::of(old, value)) != pf::bit_cast<pf::Word<T>>(old);
 }
 
-// Says whether the update counts: an idempotent one only if it changes the value.
+// Combines `value` into `*slot`, atomically unless the access is exclusive. Returns whether the
+// update counts: an idempotent one counts only if it changes the value.
 template <class Kind, class T> DEVICE bool update(T* slot, T value, bool exclusive) {
-  // Such values only improve, so a stale one lets too many updates through and never too few.
+  // These values move in one direction, so a stale read may cost an atomic but never loses an
+  // update.
   if (Kind::IDEMPOTENT && !changes<Kind>(*slot, value)) return false;
   if (exclusive) {
     *slot = Kind::of(*slot, value);
@@ -70,20 +74,21 @@ template <class Kind, class T> DEVICE bool update(T* slot, T value, bool exclusi
   return !Kind::IDEMPOTENT || changes<Kind>(old, value);
 }
 
-// A store is an update in which the later value wins, since all are the same.
+// A plain store, as a kind of update. All edges store the same value, so any of them may win.
 struct Replace {
   template <class T> static DEVICE T of(T, T b) { return b; }
 };
 
-// Adds a value to one part of a message, if it is wanted. Bit `part` of `held` says it has one.
+// If `wanted`, combines `value` into `kept`, which is one part of a message. Bit `part` of
+// `present` says whether that part has a value yet.
 template <class Kind, class T>
-DEVICE void hold(unsigned& held, int part, T& kept, T value, bool wanted) {
-  kept = !wanted ? kept : held >> part & 1 ? Kind::of(kept, value) : value;
-  held |= unsigned(wanted) << part;
+DEVICE void accumulate(unsigned& present, int part, T& kept, T value, bool wanted) {
+  kept = !wanted ? kept : present >> part & 1 ? Kind::of(kept, value) : value;
+  present |= unsigned(wanted) << part;
 }
 
-// A forest is an array of parents, each less than its child. A stale parent is still an ancestor,
-// so plain loads will do. This halves the path as it goes.
+// Union-find with path halving. Every parent is less than its child. A stale parent is still an
+// ancestor, so plain loads are safe.
 DEVICE int find_root(int* parents, int vertex) {
   int parent = parents[vertex];
   for (int above; (above = parents[parent]) != parent; vertex = parent, parent = above) {
@@ -92,7 +97,8 @@ DEVICE int find_root(int* parents, int vertex) {
   return parent;
 }
 
-// A root that turns out to have a parent is replaced by it, so every attempt makes progress.
+// Joins the trees of two vertices. If another thread has linked the root first, this goes on from
+// the root's new parent, so every attempt makes progress.
 DEVICE void unite(int* parents, int a, int b) {
   a = find_root(parents, a);
   b = find_root(parents, b);
@@ -107,13 +113,14 @@ DEVICE void unite(int* parents, int a, int b) {
 
 DEVICE void fail(unsigned check) { atomicMax(&block_sums.failure, check); }
 
-// Every block runs the driver. After one has read an array, no block may write until all have.
+// Notes that the driver has read an array. Every block runs the driver, so a barrier must pass
+// before any block writes again.
 template <class T> DEVICE T read_by_driver(T value) {
   state.has_read = true;
   return value;
 }
 
-// And only one of them may write, in a phase of its own.
+// Requests a store for the driver. One thread makes it, in a phase of its own.
 template <class T> DEVICE int store_for_driver(T* address, T value) {
   state.store_address = address;
   state.store_bytes = sizeof(T);

@@ -1,11 +1,14 @@
-// Map, filter and reduce. `Op` is generated, and has the traits below, and:
+// Map, filter and reduce over vertices.
 //
-//   bool visit(job, vertex, totals)   the function, which says whether the vertex passes;
-//   struct Totals, add(totals)        a thread's running values, and their way to the block's Sums.
+// `Op` is the struct that functions.py generates from a vertex function. Beside its traits it has:
+//
+//   visit(job, vertex, totals)   runs the function, and returns whether the vertex passes a filter;
+//   Totals                       a thread's running totals;
+//   add(totals)                  adds them to the block's Sums.
 #include "updates.cuh"
 #include "writes.cuh"
 
-template <class Op> DEVICE void map_vertices(const Job& job, Tally& tally) {
+template <class Op> DEVICE void map_vertices(const Job& job, ThreadSums& partial) {
   constexpr bool EVERY_INDEX = Op::COUNTED || Op::EVERYONE;
   const bool queued = !EVERY_INDEX && set_in(input()).queued;
   int64_t count = Op::COUNTED ? state.frame.call_input_ : job.vertices;
@@ -17,7 +20,7 @@ template <class Op> DEVICE void map_vertices(const Job& job, Tally& tally) {
     const bool passes = valid && Op::visit(job, vertex, totals);
     if constexpr (Op::COLLECTS) {
       if (passes) stamp_for_result(job, vertex);
-      admit(job, passes ? vertex : NOBODY, tally);
+      add_to_result(job, passes ? vertex : NO_VERTEX, partial);
     }
   }
   Op::add(totals);

@@ -1,39 +1,50 @@
-// Priorities. An updated vertex beyond the window waits in a list of its own, which is gone through
-// whenever the result would be empty (Davidson, Baxter, Garland and Owens, 2014).
+// The priority window of an edge map: the near-far method of Davidson, Baxter, Garland and Owens
+// (2014).
+//
+// An updated vertex joins the result if its priority is at most `window_end`. Otherwise it goes on
+// the waiting list. When the result would be empty, the window moves on by its width, and one pass
+// over the list releases the vertices that it now covers:
+//
+//   end 10, width 10:   result {a: 4, b: 9}   waiting {c: 12, d: 31}
+//   end 20:             result {c: 12}        waiting {d: 31}
 #include "selection.cuh"
 #include "writes.cuh"
 
-// A vertex is in the list at most once. Its entry is stale if it has been in a result since.
+// A vertex is on the list at most once. Its entry is stale if it has joined a result since.
 enum WaitState { UNLISTED, WAITING, STALE };
 
-// Each move reads the whole list. Once those reads are ahead of the edges' work by so many lists,
-// the window ends at the least of a few sampled priorities, whatever its width. A move then
-// releases a fair share of the list, even if the weights differ by a hundred powers of ten.
-constexpr int READS_PER_EDGE = 4, LISTS_OF_DEBT = 4, SMALL_LIST = 256, SAMPLES = 8;
+// Each move reads the whole list, so a window that is far too narrow takes quadratic time.
+// `state.excess_reads` counts the entries read beyond READS_PER_EDGE for each edge visited. Once
+// that exceeds EXCESS_PASSES times the list's length, the window ends at the least of a few sampled
+// priorities, whatever its width. A move then releases a fair share of the list, even if the
+// weights differ by a hundred powers of ten.
+constexpr int READS_PER_EDGE = 4, EXCESS_PASSES = 4, SMALL_LIST = 256, SAMPLES = 8;
 
-// Whether a vertex has to wait, in which case the tally learns its priority.
-template <class Op> DEVICE bool must_wait(const Job& job, int vertex, Tally& tally) {
+// Returns whether a vertex lies beyond the window. If so, its priority enters `least_waiting`.
+template <class Op> DEVICE bool must_wait(const Job& job, int vertex, ThreadSums& partial) {
   const double priority = Op::priority(job, vertex);
   if (!(priority > state.window_end)) return false;
-  tally.least_waiting = max(tally.least_waiting, key_of<Reduction::MIN>(priority));
+  partial.least_waiting = max(partial.least_waiting, key_of<Reduction::MIN>(priority));
   return true;
 }
 
-// Called by whole warps, with NOBODY in the lanes that have no vertex.
+// Appends a vertex to the waiting list. Whole warps call this, with NO_VERTEX in the idle lanes.
 DEVICE void add_waiting(const Job& job, int vertex) {
-  const unsigned slot = reserve_for_lanes(&team_sums(job).waiting, vertex != NOBODY);
-  if (vertex != NOBODY) job.waiting[state.waiting_head + state.waiting + slot] = vertex;
+  const unsigned slot = reserve_for_lanes(&team_sums(job).waiting, vertex != NO_VERTEX);
+  if (vertex != NO_VERTEX) job.waiting[state.waiting_head + state.waiting + slot] = vertex;
 }
 
-// Called like `add_waiting`. Says whether the vertex may join the result now.
-template <class Op> DEVICE bool is_in_window(const Job& job, int vertex, Tally& tally) {
-  const bool waits = vertex != NOBODY && must_wait<Op>(job, vertex, tally);
+// Returns whether the vertex may join the result now, and otherwise puts it on the waiting list.
+// Whole warps call this, with NO_VERTEX in the idle lanes.
+template <class Op> DEVICE bool is_in_window(const Job& job, int vertex, ThreadSums& partial) {
+  const bool waits = vertex != NO_VERTEX && must_wait<Op>(job, vertex, partial);
   const bool is_new = waits && atomicExch(job.wait_states + vertex, WAITING) == UNLISTED;
-  add_waiting(job, is_new ? vertex : NOBODY);
-  if (vertex != NOBODY && !waits) atomicCAS(job.wait_states + vertex, WAITING, STALE);
-  return vertex != NOBODY && !waits;
+  add_waiting(job, is_new ? vertex : NO_VERTEX);
+  if (vertex != NO_VERTEX && !waits) atomicCAS(job.wait_states + vertex, WAITING, STALE);
+  return vertex != NO_VERTEX && !waits;
 }
 
+// Chooses the next window, and swaps the two halves of the waiting list's double buffer.
 DEVICE Phase open_window(const Job& job) {
   const Stepping stepping = choose(job).stepping();
   const double factor = stepping == Stepping::WIDEN ? 2 : stepping == Stepping::NARROW ? 0.5 : 1;
@@ -44,8 +55,8 @@ DEVICE Phase open_window(const Job& job) {
   const double least = from_key<Reduction::MIN, double>(state.least_waiting);
   if (state.least_waiting && least > state.window_end)
     state.window_end = least + state.window_width;
-  const int64_t unpaid = max(state.debt - READS_PER_EDGE * state.window_edges, 0ll);
-  state.debt = min(unpaid + state.waiting, 2ll * LISTS_OF_DEBT * state.waiting);
+  const int64_t earlier = max(state.excess_reads - READS_PER_EDGE * state.window_edges, 0ll);
+  state.excess_reads = min(earlier + state.waiting, 2ll * EXCESS_PASSES * state.waiting);
   state.list_length = state.waiting;
   state.waiting_head = job.vertices - state.waiting_head;
   state.waiting = state.least_waiting = state.window_edges = 0;
@@ -53,10 +64,11 @@ DEVICE Phase open_window(const Job& job) {
 }
 
 // Releases the waiting vertices that the window now covers, and drops the stale entries.
-template <class Op> DEVICE void move_window(const Job& job, Tally& tally) {
+template <class Op> DEVICE void move_window(const Job& job, ThreadSums& partial) {
   const int* waited = job.waiting + (job.vertices - state.waiting_head);
-  if (state.list_length > SMALL_LIST && state.debt > int64_t(LISTS_OF_DEBT) * state.list_length) {
-    // Every warp of every block finds the same.
+  if (state.list_length > SMALL_LIST &&
+      state.excess_reads > int64_t(EXCESS_PASSES) * state.list_length) {
+    // Every warp takes the same samples, so all blocks agree.
     const unsigned position = state.list_length / (2 * SAMPLES) * (lane() % SAMPLES * 2 + 1);
     const double priority = Op::priority(job, waited[position]);
     const double beyond = priority > state.window_end ? priority : py::infinity();
@@ -68,10 +80,10 @@ template <class Op> DEVICE void move_window(const Job& job, Tally& tally) {
   for_each_index(state.list_length, [&](unsigned i, bool valid) {
     const int vertex = valid ? waited[i] : 0;
     const bool waits = valid && job.wait_states[vertex] == WAITING;
-    const bool stays = waits && must_wait<Op>(job, vertex, tally);
+    const bool stays = waits && must_wait<Op>(job, vertex, partial);
     if (valid && !stays) job.wait_states[vertex] = UNLISTED;
     if (waits && !stays) stamp_for_result(job, vertex);
-    add_waiting(job, stays ? vertex : NOBODY);
-    admit(job, waits && !stays ? vertex : NOBODY, tally);
+    add_waiting(job, stays ? vertex : NO_VERTEX);
+    add_to_result(job, waits && !stays ? vertex : NO_VERTEX, partial);
   });
 }

@@ -1,24 +1,25 @@
-// Block-mapped: a block takes a vertex for each thread, and deals all their edges out in turn.
-#include "../rows.cuh"
+// Block-mapped load balancing. Each thread loads one vertex, and a scan over the block pools their
+// edges. Each thread then finds the owner of its next group of edges by binary search.
+#include "../assignment.cuh"
 
-DEVICE bool deal_in_blocks(const Job& job, unsigned& round, Deal& deal) {
-  while (hand().dealt >= hand().end) {
+DEVICE bool assign_block_mapped(const Job& job, unsigned& round, Assignment& work) {
+  while (cursor().next >= cursor().end) {
     const unsigned first = blockIdx.x * blockDim.x + round++ * team_threads();
     if (first >= state.list_length) return false;
     const Row row = row_of(job, listed_vertex(job, first + block_thread()));
-    const Prefix<unsigned> groups = block_prefix<unsigned>(groups_in(row));
-    hand().row = {row.owner, row.length, groups.before};  // Its beginning in the pool.
+    const Prefix<unsigned> groups = block_scan<unsigned>(groups_in(row));
+    cursor().row = {row.owner, row.length, groups.before};  // `begin` is its offset in the pool.
     __syncthreads();
-    hand().dealt = block_thread() - lane();
-    hand().end = groups.total;
+    cursor().next = block_thread() - lane();
+    cursor().end = groups.total;
   }
-  const unsigned index = hand().dealt + lane();
-  hand().dealt += blockDim.x;
+  const unsigned index = cursor().next + lane();
+  cursor().next += blockDim.x;
   unsigned holder = 0;
   for (unsigned step = blockDim.x / 2; step > 0; step /= 2) {
-    if (hand(holder + step).row.begin <= index) holder += step;
+    if (cursor(holder + step).row.begin <= index) holder += step;
   }
-  const Row held = index < hand().end ? hand(holder).row : Row{NOBODY, 0, index};
-  deal = pooled_group(row_of(job, held.owner), index - held.begin);
+  const Row found = index < cursor().end ? cursor(holder).row : Row{NO_VERTEX, 0, index};
+  work = pooled_group(row_of(job, found.owner), index - found.begin);
   return true;
 }

@@ -1,10 +1,10 @@
-// A virtual warp of `width` lanes for each vertex (Hong, Kim, Oguntebi and Olukotun, 2011). A width
-// of 1 is a thread for each vertex: no overhead, and no balance.
-#include "../rows.cuh"
+// Each vertex gets a virtual warp of `width` lanes (Hong, Kim, Oguntebi and Olukotun, 2011). A
+// width of 1 is thread-mapped, which has no overhead and does no balancing.
+#include "../assignment.cuh"
 
-DEVICE bool deal_to_virtual_warps(const Job& job, int width, unsigned& round, Deal& deal) {
+DEVICE bool assign_virtual_warps(const Job& job, int width, unsigned& round, Assignment& work) {
   const int shift = __ffs(width) - 1;
   const unsigned first = next_round(round, WARP >> shift);
-  deal = {row_of(job, listed_vertex(job, first + (lane() >> shift))), width, true, false};
+  work = {row_of(job, listed_vertex(job, first + (lane() >> shift))), width, true, false};
   return first < state.list_length;
 }

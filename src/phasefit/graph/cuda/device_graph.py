@@ -1,4 +1,4 @@
-"""A layout's arrays on the GPU, uploaded once and kept in its cache."""
+"""A graph's arrays on the GPU. Each is uploaded once, and kept in the layout's cache."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from phasefit.graph.operators.translation import Translation
 _THREADS = 256
 
 
-class Resident:
-    """The part of a layout that one run reads."""
+class DeviceGraph:
+    """The arrays of a layout that one program reads."""
 
     def __init__(self, gpu: Gpu, layout: Layout, code: Translation) -> None:
         self._gpu, self._layout, self._graph = gpu, layout, layout.rows
@@ -22,32 +22,32 @@ class Resident:
         incoming = (backward or code.reads_incoming) and self._graph.directed
         self._sides = ("outgoing", "incoming" if incoming else "outgoing")
         self._weights = code.reads_weights and self._graph.weighted
-        self._numbers_edges = any(EDGE.name in each.function.reads() for each in backward)
-        self._asks_parents = any(map(functions.asks_parents, code.edge_maps))
+        self._reads_edge_index = any(EDGE.name in each.function.reads() for each in backward)
+        self._probes_parents = any(map(functions.probes_parents, code.edge_maps))
         numbering = {"order": layout.order, "rank": layout.rank}
         self._numbering = {name: array for name, array in numbering.items() if array is not None}
 
     def missing_bytes(self) -> int:
-        """What is still to be allocated. It does not build the incoming rows to find out."""
+        """Return the bytes that are still to be allocated, without building the incoming rows."""
         rows = self._graph.outgoing.arrays
         sizes = {name: array.nbytes for name, array in self._numbering.items()}
         sizes |= {f"{side} {part}": rows[part].nbytes for side, part in self._row_parts()}
-        sizes["likely parents"] = 4 * self._graph.num_vertices * self._asks_parents
-        sizes["incoming edges"] = 8 * self._layout.num_edges * self._numbers_edges
+        sizes["likely parents"] = 4 * self._graph.num_vertices * self._probes_parents
+        sizes["incoming edges"] = 8 * self._layout.num_edges * self._reads_edge_index
         return sum(size for name, size in sizes.items() if name not in self._arrays)
 
     def arguments(self) -> list[DeviceArray | None]:
-        """Upload what is missing, and list the graph's arrays as the kernel takes them."""
+        """Upload what is missing, and return the arrays in the order of the kernel's parameters."""
         wanted = self._numbering | {
             f"{side} {part}": getattr(self._graph, side).arrays[part]
             for side, part in self._row_parts()
         }
-        if self._numbers_edges:
+        if self._reads_edge_index:
             wanted["incoming edges"] = self._layout.incoming_edges
         for name in wanted.keys() - self._arrays.keys():
             self._arrays[name] = self._gpu.upload(wanted[name])
         others = map(self._arrays.get, ("incoming edges", "order", "rank"))
-        return [*self._rows(), *others, self._likely_parents() if self._asks_parents else None]
+        return [*self._rows(), *others, self._likely_parents() if self._probes_parents else None]
 
     def ids(self) -> DeviceArray:
         if "ids" not in self._arrays:
@@ -55,12 +55,12 @@ class Resident:
         return self._arrays["ids"]
 
     def _rows(self) -> list[DeviceArray | None]:
-        """The offsets, neighbours and weights of the outgoing rows, then of the incoming."""
+        """Return the offsets, neighbours and weights of the outgoing rows, then the incoming."""
         parts = [self._arrays[f"{side} {part}"] for side, part in self._row_parts()]
         return [*parts] if self._weights else [*parts[:2], None, *parts[2:], None]
 
     def _likely_parents(self) -> DeviceArray:
-        """For each vertex, the neighbour that a search asks first."""
+        """Return the neighbour of each vertex that a search's pull tries first."""
         if "likely parents" not in self._arrays:
             out_offsets, _, _, in_offsets, in_neighbors, _ = self._rows()
             vertices = self._graph.num_vertices
