@@ -14,7 +14,7 @@ from benchmarks.gpu_idle import A100, H100, L4, Idle, resident_warps
 from phasefit import device
 from phasefit.device.nvrtc import Usage
 from phasefit.mining.loops import kmeans, mixture, pca
-from phasefit.reductions.cuda.plan import Home
+from phasefit.reductions.cuda.plan import Storage
 
 ROWS = 1_000_000
 WIDTHS = (2, 3, 16, 32, 48, 64, 128, 257, 784, 4096)
@@ -72,7 +72,7 @@ def test_sixteen_warps_fit_with_no_spill_and_no_global_atomics(
     for kernel, launch in gpu.launched.items():
         assert gpu.warps(kernel, launch.threads, launch.shared_bytes) >= 16, kernel.name
         assert not kernel.handle.spilled_bytes, kernel.handle.log
-    assert Home.ATOMIC_GLOBAL.value not in loop.explain(*arguments, device="cuda")
+    assert Storage.ATOMIC_GLOBAL.value not in loop.explain(*arguments, device="cuda")
 
 
 @pytest.mark.parametrize(

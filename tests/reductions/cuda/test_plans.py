@@ -8,7 +8,7 @@ import pytest
 from phasefit import reduction
 from phasefit.errors import InputError, TranslationError
 from phasefit.mining.loops.mixture import sum_components
-from phasefit.reductions.cuda.plan import Home
+from phasefit.reductions.cuda.plan import Storage
 
 random = np.random.default_rng(0)
 
@@ -17,11 +17,11 @@ def normal(*shape, dtype=np.float32):
     return random.normal(size=shape).astype(dtype)
 
 
-def agree(loop, *arguments, homes=None, options=None, atol=2e-4):
+def agree(loop, *arguments, storages=None, options=None, atol=2e-4):
     """Run a loop both ways on copies, and check where the plan put the named objects."""
     plan = loop.explain(*arguments, device="cuda", options=options)
-    for name, home in (homes or {}).items():
-        assert f"{name}: {home.value}" in plan
+    for name, storage in (storages or {}).items():
+        assert f"{name}: {storage.value}" in plan
     ours, plain = ([np.copy(a) if np.ndim(a) else a for a in arguments] for _ in range(2))
     ours.append(loop(*ours, device="cuda", options=options))
     plain.append(loop.py_func(*plain))
@@ -54,16 +54,24 @@ def groups(rows, count, width):
 
 
 @pytest.mark.parametrize(
-    ("count", "width", "homes"),
+    ("count", "width", "storages"),
     [
-        (5, 2, {"sums": Home.COLUMNS, "counts": Home.COLUMNS, "total": Home.REGISTERS}),
-        (60, 20, {"sums": Home.OWNED_SHARED, "counts": Home.ATOMIC_SHARED}),
-        (9000, 4, {"sums": Home.SECOND_PASS, "peaks": Home.ATOMIC_SHARED}),
-        (70_000, 1, {"sums": Home.ATOMIC_GLOBAL, "peaks": Home.ATOMIC_GLOBAL}),
+        (
+            5,
+            2,
+            {
+                "sums": Storage.THREAD_SHARED,
+                "counts": Storage.THREAD_SHARED,
+                "total": Storage.REGISTERS,
+            },
+        ),
+        (60, 20, {"sums": Storage.OWNED_SHARED, "counts": Storage.ATOMIC_SHARED}),
+        (9000, 4, {"sums": Storage.SECOND_PASS, "peaks": Storage.ATOMIC_SHARED}),
+        (70_000, 1, {"sums": Storage.ATOMIC_GLOBAL, "peaks": Storage.ATOMIC_GLOBAL}),
     ],
 )
-def test_an_objects_home_follows_its_size(gpu, count, width, homes):
-    agree(group_sums, *groups(2500, count, width), homes=homes)
+def test_an_objects_storage_follows_its_size(gpu, count, width, storages):
+    agree(group_sums, *groups(2500, count, width), storages=storages)
 
 
 @reduction
@@ -86,8 +94,8 @@ def odd_nests(x, scale, bands, pairs):
 
 def test_owners_keep_to_bounds_branches_and_the_values_of_the_moment(gpu):
     objects = np.zeros((2, 40)), np.zeros((13, 13))
-    homes = dict.fromkeys(["bands", "pairs"], Home.OWNED_SHARED)
-    agree(odd_nests, normal(450, 13), 0.5, *objects, homes=homes)
+    storages = dict.fromkeys(["bands", "pairs"], Storage.OWNED_SHARED)
+    agree(odd_nests, normal(450, 13), 0.5, *objects, storages=storages)
 
 
 @reduction
@@ -101,7 +109,7 @@ def running(x, sums):
 
 def test_a_value_carried_within_a_row_is_added_atomically_and_the_plan_says_so(gpu):
     arguments = normal(100, 70), np.zeros(70)
-    agree(running, *arguments, homes={"sums": Home.ATOMIC_SHARED})
+    agree(running, *arguments, storages={"sums": Storage.ATOMIC_SHARED})
     assert "last bits may vary" in running.explain(*arguments, device="cuda")
 
 
@@ -228,9 +236,9 @@ def test_wide_rows_are_transposed_tiled_and_summed_in_a_second_pass(gpu):
     arguments = normal(150, 270), normal(11, 270), np.ones((11, 270)), np.ones((270, 41))
     plan = nearest_sums.explain(*arguments, device="cuda")
     assert "x: transposed" in plan and "iterations at once" in plan
-    homes = dict.fromkeys(["sums", "squares"], Home.SECOND_PASS)
+    storages = dict.fromkeys(["sums", "squares"], Storage.SECOND_PASS)
     # The terms of a square cancel, and their sizes add up to about 50,000 in float32.
-    agree(nearest_sums, *arguments, homes=homes, atol=1e-2)
+    agree(nearest_sums, *arguments, storages=storages, atol=1e-2)
 
 
 @pytest.mark.cuda(seeds=1)
@@ -238,17 +246,20 @@ def test_a_second_pass_takes_local_arrays_and_rows_in_chunks(gpu, monkeypatch):
     monkeypatch.setattr("phasefit.reductions.cuda.workspace._SCRATCH_BYTES", 70 * 4 * 61)
     options = {"threads": 32}
     agree(
-        sum_components, *mixture(150, 7, 60), homes={"squares": Home.SECOND_PASS}, options=options
+        sum_components,
+        *mixture(150, 7, 60),
+        storages={"squares": Storage.SECOND_PASS},
+        options=options,
     )
 
 
 @pytest.mark.cuda(seeds=1)
 def test_an_object_too_long_to_compile_its_length_still_has_owners(gpu):
-    agree(group_sums, *groups(300, 66_000, 17), homes={"sums": Home.SECOND_PASS})
+    agree(group_sums, *groups(300, 66_000, 17), storages={"sums": Storage.SECOND_PASS})
 
 
 @pytest.mark.cuda(seeds=1)
 def test_an_object_beyond_the_default_shared_memory_stays_in_it(gpu):
     arguments = groups(1100, 2200, 3)
     assert "extern __shared__" in group_sums.source(*arguments, target="cuda")
-    agree(group_sums, *arguments, homes={"sums": Home.OWNED_SHARED})
+    agree(group_sums, *arguments, storages={"sums": Storage.OWNED_SHARED})

@@ -1,4 +1,4 @@
-"""A loop compiled for the GPU: the most ambitious plan whose registers fit."""
+"""Compiles a loop for the GPU, with the first register budget under which nothing spills."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -9,17 +9,17 @@ import numpy as np
 from phasefit import device
 from phasefit.device import nvrtc
 from phasefit.errors import DeviceError
+from phasefit.reductions.cuda.access_analysis import AccessAnalysis
 from phasefit.reductions.cuda.options import REGISTER_BUDGETS, Options
 from phasefit.reductions.cuda.plan import best_plan
 from phasefit.reductions.cuda.run import Run
 from phasefit.reductions.cuda.source import Source
-from phasefit.reductions.cuda.survey import Survey
 from phasefit.reductions.cuda.workspace import Workspace
 from phasefit.reductions.loop import Arguments, Loop
 
 # Without a card, source is written for an A100.
 _USUAL_CARD = "sm_80", 163 << 10
-# Of the 128 that a thread has. A plan that reserves more is not worth compiling.
+# A plan that reserves more than this of a thread's 128 registers is not worth compiling.
 _MOST_RESERVED_REGISTERS = 80
 
 
@@ -27,7 +27,7 @@ class CudaKernel:
     """A `reductions.loop.Kernel` for the GPU."""
 
     def __init__(self, loop: Loop, options: Mapping[str, Any]) -> None:
-        self._loop, self._options = Survey(**vars(loop)), Options.of(options)
+        self._loop, self._options = AccessAnalysis(**vars(loop)), Options.of(options)
         self._sources: dict[tuple[str, int], Source] = {}
 
     def space(self) -> dict[str, Sequence[Any]]:
@@ -46,7 +46,7 @@ class CudaKernel:
         return Run(self.workspace(arguments, rows), arguments).totals(on_card_too=True)
 
     def workspace(self, arguments: Arguments, rows: range) -> Workspace:
-        """What a `Run` needs for any arrays of these shapes, in these places."""
+        """Return the workspace for any arguments of these shapes, on the same devices."""
         return Workspace(device.gpu(), self._source(), arguments, rows)
 
     def _source(self) -> Source:

@@ -1,4 +1,4 @@
-"""What a user may fix about a GPU plan, and the budgets within which the planner works."""
+"""The user's options for a GPU plan, and the limits on registers and shared memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,17 +42,18 @@ class Options(BackEndOptions):
 
 
 class RegisterBudget(NamedTuple):
-    """How much a thread may try to keep in registers."""
+    """Limits on what a thread keeps in registers."""
 
-    object_bytes: int  # Its copies of small reduction objects.
-    patch_bytes: int  # The patches that it keeps from one tile of rows to the next.
+    object_bytes: int  # For its copies of small reduction objects.
+    patch_bytes: int  # For the patches that it keeps from one tile of rows to the next.
     prefetched_words: int
-    side: int  # Of a patch or a register tile.
+    side: int  # The longest side of a patch or a register tile.
     unrolled_statements: int
     capped: bool = True  # Whether the compiler must leave room for RESIDENT_THREADS.
 
 
-# They are tried in order until ptxas spills nothing. Fewer warps cost less than spills do.
+# These are tried in order until ptxas spills nothing. The last gives up occupancy, which costs less
+# than spilling.
 REGISTER_BUDGETS = (
     RegisterBudget(192, 256, 32, 8, 1024),
     RegisterBudget(64, 256, 8, 8, 1024),
@@ -64,7 +65,7 @@ REGISTER_BUDGETS = (
 
 
 def shared_room(threads: int, shared_bytes_per_block: int) -> int:
-    """The shared memory that a block may take, if RESIDENT_THREADS are to fit."""
+    """Return the bytes of shared memory that a block may take if RESIDENT_THREADS are to fit."""
     per_multiprocessor = shared_bytes_per_block + _RESERVED_SHARED_BYTES
     blocks = RESIDENT_THREADS // threads
     return per_multiprocessor // blocks - _RESERVED_SHARED_BYTES - _PADDING_BYTES

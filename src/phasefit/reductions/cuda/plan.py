@@ -1,10 +1,18 @@
-"""Decides where each array and reduction object of a loop lives on the GPU.
+"""Decides where each array and reduction object of a loop is kept on the GPU.
 
-A block takes a tile of rows, one or a few for each thread. Small objects have a copy in each
-thread. A larger one is summed by owners: each element belongs to one thread, which goes through
-the rows for it, so no atomics are needed. If the object and the tile fit in shared memory, the
-owners are the block's own threads. If not, they run in a second pass, a kernel whose grid is tiled
-over the object's axes. Shared memory is limited so that 16 warps fit on a multiprocessor.
+A block works on a tile of rows at a time, one or a few for each thread. Each reduction object gets
+the first storage that suits it:
+
+1. A small object has a private copy for each thread, in registers or shared memory.
+2. In a larger one, each element has one owner, which sums all rows' terms for it (see `owners`). If
+   the object and the tile fit in shared memory, the owners are the block's own threads. Otherwise
+   they run in a second kernel.
+3. Anything else is updated with atomics, in shared memory if it fits.
+
+For example, `sums[keys[i], j] += values[i, j]` gets a copy for each thread if `sums` is 5 × 2,
+owners in the block if it is 60 × 20, and a second kernel if it is 9,000 × 4.
+
+Shared memory is limited so that 16 warps fit on a multiprocessor.
 """
 
 import math
@@ -15,19 +23,20 @@ from typing import Any
 
 import numpy as np
 
+from phasefit.reductions.cuda.access_analysis import AccessAnalysis
+from phasefit.reductions.cuda.deferred_updates import Save, UpdateDeferrer, repeats
 from phasefit.reductions.cuda.options import BLOCK_SIZES, WARP, Options, RegisterBudget, shared_room
-from phasefit.reductions.cuda.sites import Handover, Postponer, repeats
-from phasefit.reductions.cuda.survey import Survey
 from phasefit.reductions.tiling import Tiling, work
 from phasefit.translate import ir
 
-# What each thread may take of shared memory: for its own copies, and for further rows of a tile.
-_COLUMN_BYTES = 192
+# The shared memory that each thread may take for its private copies, and for its rows of a tile.
+_THREAD_COPY_BYTES = 192
 _TILE_BYTES = 128
-_LIGHT_ROW = 1000  # Statements. Heavier rows gain nothing from a longer tile.
+_LIGHT_ROW = 1000  # In statements. Heavier rows gain nothing from a longer tile.
 # Wide rows are transposed in strips of this many bytes, which are whole sectors of memory.
 _STRIP_BYTES = 64
-# The driver reserves this for every thread that the card can hold: some 270,000.
+# The limit on a row's local arrays. The driver reserves that memory for every thread that the card
+# can hold, which is some 270,000.
 _LOCAL_BYTES = 32 << 10
 # Rows that each touch a few elements of an object larger than this seldom collide.
 _SPARSE_OBJECT_BYTES = 512 << 10
@@ -37,22 +46,26 @@ _NARROW_TERMS = 128
 ROWS_PER_BLOCK = 1 << 23
 
 
-class Home(Enum):
+class Storage(Enum):
+    """Where a reduction object is summed. The values are shown by `explain`."""
+
     REGISTERS = "a copy in each thread's registers"
-    COLUMNS = "a copy for each thread, in shared memory"
+    THREAD_SHARED = "a copy for each thread, in shared memory"
     OWNED_SHARED = "a copy for each block in shared memory, each element summed by one owner"
     SECOND_PASS = "summed in a second pass that is tiled over it, each element by one owner"
     ATOMIC_SHARED = "a copy for each block in shared memory, updated atomically"
     ATOMIC_GLOBAL = "one copy in global memory, updated atomically"
 
 
-PER_THREAD = (Home.REGISTERS, Home.COLUMNS)
-ATOMIC = (Home.ATOMIC_SHARED, Home.ATOMIC_GLOBAL)
-PER_BLOCK = (*PER_THREAD, Home.OWNED_SHARED, Home.ATOMIC_SHARED)
+PER_THREAD = (Storage.REGISTERS, Storage.THREAD_SHARED)
+ATOMIC = (Storage.ATOMIC_SHARED, Storage.ATOMIC_GLOBAL)
+PER_BLOCK = (*PER_THREAD, Storage.OWNED_SHARED, Storage.ATOMIC_SHARED)
 
 
 @dataclass
 class Accumulator:
+    """The plan for one reduction object. Its totals have the type `wide`."""
+
     name: str
     op: str
     identity: Any
@@ -62,7 +75,7 @@ class Accumulator:
     """The type of short partial sums."""
     repeats: float
     """The most times that one row updates one element."""
-    home: Home = Home.ATOMIC_GLOBAL
+    storage: Storage = Storage.ATOMIC_GLOBAL
 
     @property
     def order_matters(self) -> bool:
@@ -70,13 +83,16 @@ class Accumulator:
 
     @property
     def partial(self) -> np.dtype:
-        """The type in which rows add to it. A block's atomic sum is too long for float32."""
-        if self.home == Home.ATOMIC_GLOBAL or (self.home in ATOMIC and self.order_matters):
+        """The type in which rows add to the object.
+
+        An atomic sum has too many terms for float32, so it is wide.
+        """
+        if self.storage == Storage.ATOMIC_GLOBAL or (self.storage in ATOMIC and self.order_matters):
             return self.wide
         return self.narrow
 
-    def tiles_between_drains(self, rows_each: int) -> int:
-        """How long a thread may keep a partial sum to which it adds `rows_each` rows a tile."""
+    def tiles_between_flushes(self, rows_each: int) -> int:
+        """Return for how many tiles a narrow sum may grow, at `rows_each` rows from each tile."""
         return max(1, int(_NARROW_TERMS // (rows_each * max(self.repeats, 1))))
 
     def bytes(self, dtype: np.dtype) -> float:
@@ -84,15 +100,17 @@ class Accumulator:
 
 
 def pitch(width: int) -> int:
-    """A row's length in shared memory: odd, so that a column is spread over the banks."""
+    """Return a row's padded length in shared memory. It is odd, to avoid bank conflicts."""
     return width | 1
 
 
-def best_plan(loop: Survey, options: Options, budget: RegisterBudget, shared_bytes: int) -> "Plan":
-    """The plan that keeps most on the chip, and among equals the one with the smallest blocks.
+def best_plan(
+    loop: AccessAnalysis, options: Options, budget: RegisterBudget, shared_bytes: int
+) -> "Plan":
+    """Plan for each block size, and return the plan that leaves least in global memory.
 
-    A larger block spends the same shared memory on fewer copies of objects and parameters.
-    `shared_bytes` is the most that the card gives one block.
+    The smallest block wins a tie. A larger one needs fewer copies of objects and parameters, so
+    more may fit. `shared_bytes` is the most shared memory that the card gives one block.
     """
     sizes = BLOCK_SIZES if budget.capped else BLOCK_SIZES[:1]
     sizes = (options.threads,) if isinstance(options.threads, int) else sizes
@@ -101,25 +119,34 @@ def best_plan(loop: Survey, options: Options, budget: RegisterBudget, shared_byt
 
 
 class Plan:
-    """For blocks of `threads` threads, each with `room` bytes of shared memory."""
+    """A loop's plan for blocks of `threads` threads, each with `room` bytes of shared memory.
+
+    `body` is a row's code after updates have been deferred. The inputs in `staged` are loaded
+    through shared memory, and those in `transposed` are too wide for that.
+    """
 
     def __init__(
-        self, loop: Survey, options: Options, budget: RegisterBudget, threads: int, room: float
+        self,
+        loop: AccessAnalysis,
+        options: Options,
+        budget: RegisterBudget,
+        threads: int,
+        room: float,
     ) -> None:
         self.loop, self.options, self.budget, self.threads = loop, options, budget, threads
         self._room = room
         self._check_local_arrays()
-        self.postponer = Postponer(loop)
+        self.deferrer = UpdateDeferrer(loop)
         self.accumulators = {name: self._accumulator(name) for name in loop.totals}
         smallest_first = sorted(self.accumulators.values(), key=lambda each: each.bytes(each.wide))
         if options.thread_copies:
             self._give_threads_copies(smallest_first)
-        rest = [each for each in smallest_first if each.home not in PER_THREAD]
+        rest = [each for each in smallest_first if each.storage not in PER_THREAD]
         self._place_owners([each for each in rest if self._should_be_owned(each)])
         for each in rest if options.block_copies else ():
             size = each.bytes(each.wide if each.order_matters else each.narrow)
-            if each.home == Home.ATOMIC_GLOBAL and self._take(size):
-                each.home = Home.ATOMIC_SHARED
+            if each.storage == Storage.ATOMIC_GLOBAL and self._take(size):
+                each.storage = Storage.ATOMIC_SHARED
         self.shared_parameters = [
             name for name in self._parameters() if self._take(self._bytes(name))
         ]
@@ -128,22 +155,27 @@ class Plan:
         self.tiling = _LongLoops(replace(loop.function, body=self.body), factor)
 
     def off_chip(self) -> tuple[int, ...]:
-        """How much is left in global memory, the costliest kind first."""
-        homes = [each.home for each in self.accumulators.values()]
+        """Count what is left in global memory, with the costliest kind first."""
+        storages = [each.storage for each in self.accumulators.values()]
         unshared = len(self._parameters()) - len(self.shared_parameters)
-        return homes.count(Home.ATOMIC_GLOBAL), self.second_pass, len(self.transposed), unshared
+        return (
+            storages.count(Storage.ATOMIC_GLOBAL),
+            self.second_pass,
+            len(self.transposed),
+            unshared,
+        )
 
     @property
     def tile_rows(self) -> int:
         return self.threads * self.rows_per_thread
 
     @property
-    def handovers(self) -> list[Handover]:
-        return [node for node in ir.walk(self.body) if isinstance(node, Handover)]
+    def saves(self) -> list[Save]:
+        return [node for node in ir.walk(self.body) if isinstance(node, Save)]
 
     @property
     def prefetched_words(self) -> int:
-        """The registers in which each thread loads the next tile, or 0 if it does not."""
+        """The number of registers into which each thread prefetches the next tile, or 0."""
         words = sum(self.width(name) * -(-self._itemsize(name) // 4) for name in self.staged)
         words *= self.rows_per_thread
         return words if self.options.prefetch and words <= self.budget.prefetched_words else 0
@@ -155,14 +187,15 @@ class Plan:
     @property
     def is_reproducible(self) -> bool:
         return not any(
-            each.home in ATOMIC and each.order_matters for each in self.accumulators.values()
+            each.storage in ATOMIC and each.order_matters for each in self.accumulators.values()
         )
 
     def width(self, name: str) -> int:
+        """Return the number of elements in one row of an array, or 0 if it is not fixed."""
         return self.loop.size(name, 1) or 0
 
     def strip(self, name: str) -> int:
-        """How many columns of a wide input a warp transposes at a time."""
+        """Return how many columns of a wide input a warp transposes at a time."""
         return min(WARP, _STRIP_BYTES // self._itemsize(name))
 
     def describe(self) -> Iterator[str]:
@@ -171,7 +204,7 @@ class Plan:
         places = dict.fromkeys(self.staged, f"staged in shared memory by coalesced loads{ahead}")
         places |= dict.fromkeys(self.transposed, "transposed by each warp, for coalesced loads")
         places |= dict.fromkeys(self.shared_parameters, "copied to shared memory")
-        places |= {name: each.home.value for name, each in self.accumulators.items()}
+        places |= {name: each.storage.value for name, each in self.accumulators.items()}
         for name, place in places.items():
             yield f"{self.loop.user_names.get(name, name)}: {place}"
         for node in self.tiling.tiled:
@@ -201,29 +234,29 @@ class Plan:
         count, narrow = sum(times for _, times in updates), wide
         values = [update.value for update, _ in updates]
         if total.op == "add" and count <= _NARROW_TERMS and self.options.narrow_partials:
-            if wide.kind == "f" and all(map(_is_single, values)):
+            if wide.kind == "f" and all(map(_fits_float32, values)):
                 narrow = np.dtype(np.float32)
             elif wide == ir.INT and all(
                 abs(end) * count * ROWS_PER_BLOCK < 2**31 for v in values for end in ranges.of(v)
             ):
                 narrow = np.dtype(np.int32)
         elif total.op in ("min", "max") and wide.kind == "f" and self.options.narrow_partials:
-            narrow = np.dtype(np.float32) if all(map(_is_single, values)) else wide
+            narrow = np.dtype(np.float32) if all(map(_fits_float32, values)) else wide
         identity = wide.type(total.identity).item()
         return Accumulator(name, total.op, identity, self.loop.size(name), wide, narrow, count)
 
     def _give_threads_copies(self, accumulators: Sequence[Accumulator]) -> None:
         registers: float = self.budget.object_bytes
-        columns: float = min(_COLUMN_BYTES, self._room // (2 * self.threads))
+        columns: float = min(_THREAD_COPY_BYTES, self._room // (2 * self.threads))
         for each in accumulators:
             own, by_warp = each.bytes(each.narrow), each.bytes(each.wide) * self.threads / WARP
             if own <= registers and self._has_fixed_indices(each.name) and self._take(by_warp):
-                each.home, registers = Home.REGISTERS, registers - own
+                each.storage, registers = Storage.REGISTERS, registers - own
             elif own <= columns and self._take(own * self.threads + by_warp):
-                each.home, columns = Home.COLUMNS, columns - own
+                each.storage, columns = Storage.THREAD_SHARED, columns - own
 
     def _has_fixed_indices(self, name: str) -> bool:
-        """Whether unrolling turns every index into a constant, as registers need."""
+        """Return whether unrolling makes every index of an object constant, as registers need."""
         fixed: set[str] = set()
         for node in self.loop.statements:
             if isinstance(node, ir.For) and ir.reads(node) <= fixed:
@@ -240,19 +273,19 @@ class Plan:
     def _should_be_owned(self, each: Accumulator) -> bool:
         if not (self.options.ownership and self.options.block_copies):
             return False
-        handovers = (
+        saves = (
             node
-            for node in ir.walk(self.postponer.rewrite({each.name}) or ())
-            if isinstance(node, Handover)
+            for node in ir.walk(self.deferrer.rewrite({each.name}) or ())
+            if isinstance(node, Save)
         )
-        cells = [site.cells for node in handovers for site in node.sites]
+        cells = [deferred.cells for node in saves for deferred in node.updates]
         # Atomics are quicker for a few scattered elements a row, but only if any order will do.
         in_order = each.order_matters and each.bytes(each.wide) <= _SPARSE_OBJECT_BYTES
         return bool(cells) and (in_order or max(cells) >= WARP // 2)
 
     def _place_owners(self, owned: Sequence[Accumulator]) -> None:
         """Choose between owners in the block and a second pass, and how rows reach the threads."""
-        self.body = self.postponer.rewrite([each.name for each in owned]) or ()
+        self.body = self.deferrer.rewrite([each.name for each in owned]) or ()
         self.staged = sorted(filter(self._is_worth_staging, self.loop.by_row))
         self.transposed: list[str] = []
         self.second_pass = False
@@ -268,10 +301,10 @@ class Plan:
                 elif self._take(self.threads * pitch(self.strip(name)) * itemsize):
                     self.transposed.append(name)
         for each in owned:
-            each.home = Home.SECOND_PASS if self.second_pass else Home.OWNED_SHARED
+            each.storage = Storage.SECOND_PASS if self.second_pass else Storage.OWNED_SHARED
 
     def _lengthen_tile(self) -> None:
-        """Give each thread several narrow, quick rows, with the shared memory that is left."""
+        """Give each thread several rows, if they are narrow and cheap and shared memory is left."""
         is_light = not self.transposed and work(self.body) <= _LIGHT_ROW
         rows, row_bytes = self.options.rows_per_thread if is_light else 1, self._row_bytes()
         while rows > 1 and not (
@@ -281,19 +314,19 @@ class Plan:
         self.rows_per_thread = rows
 
     def _row_bytes(self) -> int:
-        """The shared memory that each row of a tile takes."""
+        """Return the shared memory that each row of a tile takes."""
         staged = sum(pitch(self.width(name)) * self._itemsize(name) for name in self.staged)
-        return staged if self.second_pass else staged + self.handover_bytes
+        return staged if self.second_pass else staged + self.saved_bytes
 
     @property
-    def handover_bytes(self) -> int:
-        """What each row leaves for the owners."""
-        return sum(length * dtype.itemsize for dtype, length in self.handed_over().values())
+    def saved_bytes(self) -> int:
+        """The bytes that each row saves for the deferred updates."""
+        return sum(length * dtype.itemsize for dtype, length in self.saved_operands().values())
 
-    def handed_over(self) -> dict[str, tuple[np.dtype, int]]:
-        """The type of each thing that a row leaves for the owners, and its length."""
+    def saved_operands(self) -> dict[str, tuple[np.dtype, int]]:
+        """Return the type and length of each value or array that a row saves, by name."""
         found: dict[str, tuple[np.dtype, int]] = {}
-        for node in self.handovers:
+        for node in self.saves:
             found |= {node.flag: (ir.BOOL, 1)} if node.flag else {}
             for name, value in zip(node.names, node.values, strict=True):
                 found[name] = value.dtype, 1
@@ -302,7 +335,7 @@ class Plan:
         return found
 
     def _is_worth_staging(self, name: str) -> bool:
-        """Staging loads whole rows, which is a waste where few of their columns are read."""
+        """Return whether enough of an input's columns are read to repay loading whole rows."""
         if not self.options.staging or name in self.loop.outputs or not self.width(name):
             return False
         spans = [map(self.loop.ranges.of, load.indices[1:]) for load in self.loop.accesses[name]]
@@ -310,7 +343,7 @@ class Plan:
         return 4 * read >= self.width(name)
 
     def _parameters(self) -> list[str]:
-        """The arrays that every row may read any part of, smallest first."""
+        """Return the inputs of which any row may read any part, smallest first."""
         names = self.loop.accesses.keys() - self.loop.outputs - self.loop.by_row
         return sorted(sorted(names), key=self._bytes) if self.options.shared_parameters else []
 
@@ -321,14 +354,14 @@ class Plan:
         return self.loop.array(name).dtype.itemsize
 
     def _take(self, size: float) -> bool:
-        """Claim shared memory, if there is enough left."""
+        """Reserve `size` bytes of shared memory if they are left, and return whether they were."""
         if fits := size + 16 <= self._room:
             self._room -= size + 16
         return fits
 
 
 class _LongLoops(Tiling):
-    """Tiles only around loops over more columns than a thread could keep in registers."""
+    """Tiles a loop only if an inner loop covers more columns than fit in a thread's registers."""
 
     def _can_tile(self, loop: ir.For) -> bool:
         inside = list(ir.walk(loop.body))
@@ -340,8 +373,8 @@ class _LongLoops(Tiling):
         )
 
 
-def _is_single(value: ir.Expr) -> bool:
-    """Whether float32 holds a term exactly."""
+def _fits_float32(value: ir.Expr) -> bool:
+    """Return whether float32 holds a term exactly."""
     if isinstance(value, ir.Const):
         return abs(value.value) <= 256 and value.value == int(value.value)
     source = value.value if isinstance(value, ir.Cast) else value

@@ -1,7 +1,8 @@
-// The parts that every generated reduction kernel is made of. THREADS is defined before this file.
+// The building blocks of the generated reduction kernels. THREADS is defined before this file.
 //
-// A block takes the rows a tile at a time. Except for the atomics, every sum has one owner and a
-// fixed order, so the same launch gives the same bits.
+// A block works on one tile of rows at a time. Apart from the atomics, every sum has one owner and
+// a fixed order, so repeating a launch gives the same bits. owners.py explains keys, patches and
+// cells.
 
 namespace rd {
 
@@ -9,7 +10,8 @@ constexpr int WARPS = THREADS / pf::WARP;
 
 __device__ __forceinline__ int warp() { return threadIdx.x / pf::WARP; }
 
-// Hides a value from the compiler, which then cannot hold what follows from it in registers.
+// Returns `value`, but hides that from the optimiser. Whatever is derived from it is then computed
+// again, and not kept in registers.
 __device__ __forceinline__ unsigned opaque(unsigned value) {
   asm volatile("" : "+r"(value));
   return value;
@@ -39,7 +41,8 @@ template <class T, class Op> __device__ __forceinline__ void update(T& total, T 
   total = op(total, value);
 }
 
-template <class T, class Op> __device__ __forceinline__ void update_atomically(T& total, T value, Op op) {
+template <class T, class Op>
+__device__ __forceinline__ void update_atomically(T& total, T value, Op op) {
   if constexpr (pf::same_type<Op, Add>) {
     pf::atomic_add(&total, value);
   } else {
@@ -62,9 +65,9 @@ __device__ __forceinline__ void copy(To* target, const From* source, int count) 
 
 // Loads
 
-// Brings a tile of rows into shared memory with coalesced loads. An odd PITCH puts the same column
-// of neighbouring rows in different banks. With AHEAD, `fetch` starts the loads into registers, and
-// they arrive while the tile before is being worked on.
+// Stages a tile of rows in shared memory with coalesced loads. An odd PITCH avoids bank conflicts.
+// With AHEAD, `fetch` prefetches into registers while the previous tile is processed, and `commit`
+// stores them. Without it, `commit` does the loads too.
 template <class T, int WIDTH, int PITCH, int TILE, bool AHEAD> struct Stage {
   static constexpr int EACH = TILE * WIDTH / THREADS;
   T ahead[AHEAD ? EACH : 1] = {};
@@ -99,7 +102,8 @@ template <class T, int WIDTH, int PITCH, int TILE, bool AHEAD> struct Stage {
     }
   }
 
-  // Where a thread's nth value goes. If the width divides the block, that is a constant step.
+  // Returns the place in the tile of a thread's nth value. If WIDTH divides THREADS, the places are
+  // a constant step apart.
   __device__ __forceinline__ static unsigned padded(int n) {
     const unsigned e = threadIdx.x + n * THREADS;
     const unsigned row = THREADS % WIDTH ? e / WIDTH : threadIdx.x / WIDTH + n * (THREADS / WIDTH);
@@ -107,15 +111,18 @@ template <class T, int WIDTH, int PITCH, int TILE, bool AHEAD> struct Stage {
   }
 };
 
-// Rows too wide for shared memory are transposed into global memory, a warp's 32 at a time, so
-// that its lanes read neighbouring words. Column c of a thread's row is then `mine[c * 32]`.
+// Rows that are too wide for shared memory are transposed into global memory, 32 at a time, so that
+// a warp's loads coalesce. Returns the pointer `mine` such that column c of this thread's row is
+// `mine[c * 32]`.
 template <int WIDTH, class T> __device__ __forceinline__ T* my_row(T* scratch) {
   return scratch + (pf::grid_thread() - pf::lane()) * WIDTH + pf::lane();
 }
 
-// The warp loads STRIP columns of its rows together, and each lane then stores its own row's.
+// Transposes a warp's rows. The warp loads STRIP columns of them into shared memory, and each lane
+// then stores those of its own row.
 template <int WIDTH, int STRIP, class T>
-__device__ __forceinline__ void transpose(T* mine, T* strips, const T* array, int64_t first, int rows) {
+__device__ __forceinline__ void transpose(T* mine, T* strips, const T* array, int64_t first,
+                                          int rows) {
   constexpr int PITCH = STRIP | 1;
   const int base = warp() * pf::WARP;
   T* const strip = strips + base * PITCH;
@@ -140,11 +147,13 @@ __device__ __forceinline__ void transpose(T* mine, T* strips, const T* array, in
   }
 }
 
+// Returns the number of rows in the tile that starts at `first`.
 template <int TILE> __device__ __forceinline__ int rows_from(int64_t first, int64_t count) {
   return first >= count ? 0 : first + TILE > count ? int(count - first) : TILE;
 }
 
-// The compiler keeps whatever all rows read in registers, however much that is, unless told not to.
+// Calls visit(row) for each of this thread's rows in the tile. The compiler hoists the loads that
+// all rows share into registers, however many they are. Without HOIST, a compiler barrier stops it.
 template <int TILE, bool HOIST, class Visit>
 __device__ __forceinline__ void for_my_rows(int rows, Visit visit) {
 #pragma unroll 1
@@ -157,14 +166,16 @@ __device__ __forceinline__ void for_my_rows(int rows, Visit visit) {
 
 // Small objects: a copy for each thread, in registers (STRIDE 1) or a column of shared memory.
 
-template <int SIZE, int STRIDE, class T> __device__ __forceinline__ void reset(T* mine, T identity) {
+template <int SIZE, int STRIDE, class T>
+__device__ __forceinline__ void reset(T* mine, T identity) {
 #pragma unroll
   for (int e = 0; e < SIZE; e++) mine[e * STRIDE] = identity;
 }
 
-// Moves the threads' partial results into their warp's wide totals, before they lose digits.
+// Adds the threads' narrow partial sums to their warp's wide totals, and resets them. This is done
+// before they grow long enough to lose precision.
 template <int SIZE, int STRIDE, class T, class Wide, class Op>
-__device__ __forceinline__ void drain(T* mine, T identity, Wide* by_warp, Op op) {
+__device__ __forceinline__ void flush(T* mine, T identity, Wide* by_warp, Op op) {
   constexpr int UNROLLED = STRIDE == 1 ? SIZE : 1;
 #pragma unroll UNROLLED
   for (int e = 0; e < SIZE; e++) {
@@ -184,8 +195,8 @@ __device__ __forceinline__ void combine_warps(Wide* partial, const Wide* by_warp
   }
 }
 
-// Larger objects. After the threads have been through a row each, each element's owner goes
-// through the rows for it: the tile's within the block, or a longer stretch in a second pass.
+// Larger objects: deferred updates. Each thread first runs its rows and saves the operands. Then
+// each element's owner loops over the rows: those of the tile, or a longer range in a second pass.
 
 template <int SIZE, int UNROLLED, class T>
 __device__ __forceinline__ void save(T* saved, const T* local) {
@@ -193,10 +204,11 @@ __device__ __forceinline__ void save(T* saved, const T* local) {
   for (int e = 0; e < SIZE; e++) saved[e] = local[e];
 }
 
-// Combines `cells` over each aligned group of LANES lanes. At every step the two halves of a group
-// swap half their cells, so that all lanes end with different ones and CELLS shuffles do for all.
+// A reduce-scatter of `cells` over each aligned group of LANES lanes, which calls emit(cell, total)
+// for each result. At every step, the two halves of a group exchange half of their cells. So the
+// lanes end up with different cells, and about CELLS shuffles reduce them all.
 template <int LANES, int CELLS, int ALL, class T, class Op, class Emit>
-__device__ __forceinline__ void fold(T (&cells)[ALL], int first, Op op, Emit emit) {
+__device__ __forceinline__ void reduce_scatter(T (&cells)[ALL], int first, Op op, Emit emit) {
   if constexpr (LANES == 1) {
 #pragma unroll
     for (int c = 0; c < CELLS; c++) emit(first + c, cells[c]);
@@ -209,45 +221,48 @@ __device__ __forceinline__ void fold(T (&cells)[ALL], int first, Op op, Emit emi
 #pragma unroll
     for (int c = 0; c < HALF; c++) {
       const T low = cells[c], high = cells[c + HALF];
-      cells[c] = op(upper ? high : low, T(__shfl_xor_sync(pf::ALL_LANES, upper ? low : high, LANES / 2)));
+      cells[c] =
+          op(upper ? high : low, T(__shfl_xor_sync(pf::ALL_LANES, upper ? low : high, LANES / 2)));
     }
-    fold<LANES / 2, HALF>(cells, first + (upper ? HALF : 0), op, emit);
+    reduce_scatter<LANES / 2, HALF>(cells, first + (upper ? HALF : 0), op, emit);
   }
 }
 
-// For updates that touch the same elements in every row. A patch of CELLS elements is summed in
-// registers, so that each value read from shared memory serves several. LANES lanes share its rows.
-// A thread with only one patch may keep its cells from tile to tile, until told to `finish`.
-template <int PATCHES, int LANES, int CELLS, class T, class Op, class Patch, class AddRow, class Emit>
+// Applies an update that touches the same elements in every row. A patch of CELLS elements is
+// summed in registers, so that each load from shared memory serves several. LANES lanes divide a
+// patch's rows. A thread with only one patch may keep its cells from tile to tile, until `finish`
+// is set.
+template <int PATCHES, int LANES, int CELLS, class T, class Op, class Patch, class AddRow,
+          class Emit>
 __device__ __forceinline__ void sum_patches(T (&cells)[CELLS], bool finish, int rows, T identity,
                                             Op op, Patch patch_at, AddRow add_row, Emit emit) {
 #pragma unroll 1
   for (int item = threadIdx.x; item - pf::lane() < PATCHES * LANES; item += THREADS) {
-    const bool real = item < PATCHES * LANES;
-    const unsigned patch = patch_at(real ? item / LANES : 0);
+    const bool valid = item < PATCHES * LANES;
+    const unsigned patch = patch_at(valid ? item / LANES : 0);
     constexpr int ROWS_AT_ONCE = CELLS < 32 ? 4 : 1;
 #pragma unroll ROWS_AT_ONCE
-    for (int row = real ? item % LANES : rows; row < rows; row += LANES) {
+    for (int row = valid ? item % LANES : rows; row < rows; row += LANES) {
 #pragma unroll
       for (int c = 0; c < CELLS; c++) add_row(row, patch, c, cells[c]);
     }
     if (finish) {
-      fold<LANES, CELLS>(cells, 0, op, [&](int c, T total) {
-        if (real) emit(patch, c, total);
+      reduce_scatter<LANES, CELLS>(cells, 0, op, [&](int c, T total) {
+        if (valid) emit(patch, c, total);
       });
       reset<CELLS, 1>(cells, identity);
     }
   }
 }
 
-// The same in a second pass, where a thread has one patch and all of its copy's rows. The sums go
-// to that copy after every `run` rows, before they lose digits.
-template <int CELLS, class T, class IsReal, class AddRow, class Emit>
+// The same for a second pass, where a thread has one patch and all the rows of one copy of the
+// object. The sums are added to that copy after every `run` rows, before they lose precision.
+template <int CELLS, class T, class IsValid, class AddRow, class Emit>
 __device__ __forceinline__ void sum_patch(unsigned patch, int rows, int run, T identity,
-                                          IsReal is_real, AddRow add_row, Emit emit) {
+                                          IsValid is_valid, AddRow add_row, Emit emit) {
   bool any = false;
 #pragma unroll
-  for (int c = 0; c < CELLS; c++) any |= is_real(patch, c);
+  for (int c = 0; c < CELLS; c++) any |= is_valid(patch, c);
 #pragma unroll 1
   for (int first = any ? 0 : rows; first < rows; first += run) {
     T cells[CELLS];
@@ -265,12 +280,12 @@ __device__ __forceinline__ void sum_patch(unsigned patch, int rows, int run, T i
   }
 }
 
-// For updates whose place depends on the row. Each key belongs to one of `owners` warps, a power
-// of two, which takes that key's rows in order. A row touches CELLS elements, of which this warp's
-// lanes share the SPAN from `first`.
+// Applies an update whose index depends on the row. Each key belongs to one of `owners` warps,
+// which takes that key's rows in order. `owners` is a power of two. A row touches CELLS elements,
+// and this warp's lanes divide the SPAN of them that start at `first`.
 template <int CELLS, int SPAN, class KeyOf, class AddRow>
-__device__ __forceinline__ void sum_by_key(int rows, unsigned owners, unsigned owner, unsigned first,
-                                           KeyOf key_of, AddRow add_row) {
+__device__ __forceinline__ void sum_by_key(int rows, unsigned owners, unsigned owner,
+                                           unsigned first, KeyOf key_of, AddRow add_row) {
   const unsigned end = py::min<unsigned>(CELLS, first + SPAN);
   for (int base = 0; base < rows; base += pf::WARP) {
     const int key = base + pf::lane() < rows ? key_of(base + pf::lane()) : -1;
@@ -291,8 +306,8 @@ template <class T> __device__ __forceinline__ void fill_grid(T* values, int64_t 
   for (int64_t e = pf::grid_thread(); e < count; e += pf::grid_threads()) values[e] = value;
 }
 
-// Adds all copies to the totals. LANES lanes share an element: many if there are few elements, and
-// otherwise one, so that neighbouring threads read neighbouring values.
+// Adds all copies to the totals. LANES lanes share each element. That is many for a small object,
+// and one for a large object, so that the loads coalesce.
 template <int LANES, class Wide, class Op>
 __device__ __forceinline__ void combine_copies(Wide* totals, int64_t size, const Wide* partials,
                                                int copies, Wide identity, Op op) {
@@ -308,7 +323,7 @@ __device__ __forceinline__ void combine_copies(Wide* totals, int64_t size, const
   }
 }
 
-// Adds the totals to an object, if that is on the card.
+// Adds the totals to a reduction object. `object` is null if it is on the host.
 template <class Stored, class Wide, class Op>
 __device__ __forceinline__ void merge(Stored* object, const Wide* totals, int64_t size,
                                       int64_t* overflowed, Op op) {

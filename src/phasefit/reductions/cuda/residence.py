@@ -13,12 +13,12 @@ _PIECE_BYTES = 4 << 20
 
 
 def fits(array: Any) -> bool:
-    """Whether an array can stay on the card, with room for results by the row and workspace."""
+    """Return whether an array fits on the card, with room for per-row results and a workspace."""
     return is_on_gpu(array) or array.nbytes + 24 * len(array) < 0.8 * device.gpu().free_bytes()
 
 
 def on_card(array: Any, out: DeviceArray | None = None) -> DeviceArray:
-    """A card's array as it is, or a copy of the host's, in `out` if that is given."""
+    """Return an array as a `DeviceArray`. A host array is uploaded, into `out` if that is given."""
     gpu = device.gpu()
     if is_on_gpu(array):
         return adopt(array, "array")
@@ -32,7 +32,7 @@ def on_card(array: Any, out: DeviceArray | None = None) -> DeviceArray:
 
 
 def on_host(array: Any) -> np.ndarray:
-    """A card's array as NumPy's. Anything else passes through."""
+    """Return a GPU array as a NumPy array, and anything else unchanged."""
     if not is_on_gpu(array):
         return array
     gpu = device.gpu()

@@ -1,18 +1,18 @@
-"""Renders one row's statements, with each array where the plan has put it."""
+"""Renders the statements of one row as CUDA C++, with each array where the plan has put it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from phasefit.reductions.cuda.plan import ATOMIC, Accumulator, Home, Plan, pitch
-from phasefit.reductions.cuda.sites import SAVED, Handover
+from phasefit.reductions.cuda.deferred_updates import SAVED, Save
+from phasefit.reductions.cuda.plan import ATOMIC, Accumulator, Plan, Storage, pitch
 from phasefit.translate import CudaRenderer, c_type, ir
 from phasefit.translate.ranges import LARGEST_EXTENT, Ranges
 
 _LONGEST_IN_REGISTERS = 48
 _PARTIAL_UNROLLING = 4  # Enough for 16-byte loads from shared memory.
-_SHORT_BODY = 32  # Statements.
+_SHORT_BODY = 32  # In statements.
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Text(ir.Expr):
 
 
 def operator(each: Accumulator) -> str:
+    """Return the C++ functor in reduce.cuh that combines an object's values."""
     return f"rd::{each.op.removeprefix('bitwise_').capitalize()}()"
 
 
 class RowRenderer(CudaRenderer):
-    """In its code, `first` is the tile's place in the launch, and `row` a row's in the tile.
+    """In the C++, `first` is the tile's first row in the launch, and `row` counts from there.
 
-    The kernels of a `second_pass` read every array from global memory.
+    With `second_pass`, every array is read from global memory.
     """
 
     def __init__(self, plan: Plan, second_pass: bool = False) -> None:
@@ -38,7 +39,8 @@ class RowRenderer(CudaRenderer):
         rows = {self.loop.counter: (self.loop.first_row, LARGEST_EXTENT)}
         self._ranges = Ranges(self.function, rows).variables
         self._saved_row = "(first + row)" if plan.second_pass else "row"
-        # Local arrays too long for registers. Unrolling would load much of one at a time.
+        # Local arrays that are too long for registers. Loops over them are not fully unrolled,
+        # since that would load much of the array at once.
         self._in_memory = {
             node.array
             for node in self.loop.statements
@@ -59,14 +61,14 @@ class RowRenderer(CudaRenderer):
         return f"{nest}_{super().name(original)}saved" if saved else super().name(name)
 
     def saved(self, name: str) -> str:
-        """A value that this row hands over."""
+        """Return the C++ for this row's slot of a saved value."""
         return f"{self.name(name)}[{self._saved_row}]"
 
     def array_type(self, name: str) -> ir.Array:
         return super().array_type(name.rpartition(SAVED)[2])
 
     def declarations(self, block: ir.Block) -> list[str]:
-        """Integers that need only 32 bits get only one register."""
+        """Declare a block's variables, as `int` where 32 bits will do, to save registers."""
         short = {f"long long {self.name(name)} = 0;" for name in self._short}
         lines = super().declarations(block)
         return [line.replace("long long", "int", 1) if line in short else line for line in lines]
@@ -101,14 +103,14 @@ class RowRenderer(CudaRenderer):
     def identity(self, each: Accumulator, dtype: np.dtype) -> str:
         return f"({c_type(dtype)}){self.const(ir.Const(dtype, each.identity))}"
 
-    def drain_due(self, each: Accumulator, rows_each: int) -> str:
-        """Whether partial sums must go to the wide totals after this tile."""
+    def flush_due(self, each: Accumulator, rows_each: int) -> str:
+        """Return the C++ condition for flushing partial sums to the wide totals after this tile."""
         if each.partial == each.wide:
             return "last"
-        return f"last || tiles % {each.tiles_between_drains(rows_each)} == 0"
+        return f"last || tiles % {each.tiles_between_flushes(rows_each)} == 0"
 
     def term(self, value: ir.Expr, dtype: np.dtype) -> str:
-        """What an update contributes, without a detour through a wider type."""
+        """Render an update's value as `dtype`, without a needless cast to a wider type and back."""
         if (
             isinstance(value, ir.Cast)
             and value.value.dtype == dtype
@@ -120,14 +122,14 @@ class RowRenderer(CudaRenderer):
     def accumulate(self, node: ir.Accumulate) -> list[str]:
         each = self.plan.accumulators[node.array]
         offset = self.offset(node.array, node.indices)
-        if each.home == Home.COLUMNS:
+        if each.storage == Storage.THREAD_SHARED:
             offset = f"{offset} * THREADS"
-        update = "update_atomically" if each.home in ATOMIC else "update"
+        update = "update_atomically" if each.storage in ATOMIC else "update"
         value = self.term(node.value, each.partial)
         return [f"rd::{update}({self.name(node.array)}[{offset}], {value}, {operator(each)});"]
 
     def check(self, node: ir.Check) -> list[str]:
-        """The failure that is kept is the earliest row's, as in the sequential loop."""
+        """Render a check. The earliest row's failure is reported, as in the sequential loop."""
         number = next(
             n
             for n, check in enumerate(self.loop.checks)
@@ -141,7 +143,7 @@ class RowRenderer(CudaRenderer):
             "}",
         ]
 
-    def handover(self, node: Handover) -> list[str]:
+    def save(self, node: Save) -> list[str]:
         lines = [
             f"{self.saved(name)} = {self.expression(value)};"
             for name, value in zip(node.names, node.values, strict=True)
@@ -157,9 +159,10 @@ class RowRenderer(CudaRenderer):
         return [f"#pragma unroll {self._unrolling(node)}".strip(), *super().for_(node)]
 
     def _unrolling(self, loop: ir.For) -> int | str:
-        """Short loops are unrolled whole, so that their values can stay in registers.
+        """Return the factor for `#pragma unroll`, or "" to unroll the loop fully.
 
-        Left to itself, the compiler would unroll long ones too, and then spill what it hoists.
+        Short loops are fully unrolled, so that their values can stay in registers. Left to itself,
+        the compiler would unroll long ones too, and then spill the loads that it hoists.
         """
         if not self.plan.options.unroll:
             return 1
@@ -189,7 +192,7 @@ class RowRenderer(CudaRenderer):
     def _indexes_registers(self, loop: ir.For) -> bool:
         return any(
             isinstance(node, ir.Accumulate)
-            and self.plan.accumulators[node.array].home == Home.REGISTERS
+            and self.plan.accumulators[node.array].storage == Storage.REGISTERS
             and any(loop.counter in ir.reads(index) for index in node.indices)
             for node in ir.walk(loop.body)
         )

@@ -1,4 +1,4 @@
-"""One run of a loop on the GPU. Arrays on the card stay there, and the host's rows stream through.
+"""Runs a loop once on the GPU. Arrays on the card stay there, and host rows are streamed in chunks.
 
 The host waits for the card only if it needs something back: a total, an output or a failed check.
 """
@@ -22,7 +22,7 @@ _WORD = struct.Struct("q")
 
 
 class Run:
-    """Making one queues the loop. The reduction objects are touched only by `merge`."""
+    """The constructor queues the loop's kernels. Only `merge` changes the reduction objects."""
 
     def __init__(self, workspace: "Workspace", arguments: Arguments) -> None:
         self._workspace, self._arguments, rows = workspace, arguments, workspace.rows
@@ -30,7 +30,7 @@ class Run:
         self._base, self._memory = base, _ = gpu.allocate(workspace.nbytes)
         if workspace.small:
             self._send_small_arrays()
-        self._copies = self._room_for_the_rest() if workspace.streamed or workspace.large else {}
+        self._copies = self._host_array_buffers() if workspace.streamed or workspace.large else {}
         addresses = [base + offset for offset in workspace.offsets.values()]
         for name, row_bytes in workspace.row_bytes.items():
             addresses.append(arguments[name].address + rows.start * row_bytes)
@@ -48,7 +48,10 @@ class Run:
             self._reduce(workspace.combine)
 
     def totals(self, on_card_too: bool = False) -> dict[str, np.ndarray]:
-        """Bring back the outputs and the totals of the host's objects. Raises RowError."""
+        """Download the outputs, and return the totals of the host's objects by name.
+
+        `on_card_too` adds those of the card's objects. Raises RowError if a check has failed.
+        """
         workspace, loop = self._workspace, self._workspace.loop
         names = loop.totals if on_card_too else workspace.host_objects
         found = {}
@@ -84,8 +87,8 @@ class Run:
             packed[at : at + len(contents)] = contents
         self._gpu.send(packed, self._base + first)
 
-    def _room_for_the_rest(self) -> dict[str, DeviceArray]:
-        """A buffer for each of the host's streamed arrays, and a copy of each large one."""
+    def _host_array_buffers(self) -> dict[str, DeviceArray]:
+        """Return a chunk buffer for each streamed array, and a copy of each large one."""
         workspace, arguments = self._workspace, self._arguments
         return {
             name: self._gpu.empty(
@@ -116,7 +119,7 @@ class Run:
                 arguments[name][window] = self._gpu.download(self._copies[name][: len(rows)])
 
     def _read(self, nbytes: int) -> bytearray:
-        """The start of the workspace, once the card is done, unless a check has failed."""
+        """Wait for the card, and return the workspace's first `nbytes`. Raises RowError."""
         contents = self._gpu.receive(self._base, nbytes)
         (failure,) = _WORD.unpack_from(contents)
         if failure != NO_FAILURE:

@@ -1,8 +1,10 @@
-"""Assembles a loop's kernels.
+"""Assembles the CUDA C++ of a loop's kernels. They run in this order:
 
-`begin` sets the totals to their identities. `reduce` goes through the rows and leaves a partial
-result for each block. In a plan with a second pass, a kernel for each update follows it. `combine`
-adds the partial results to the totals, and `merge` those to the objects that are on the card.
+1. `begin` sets the totals to their identities.
+2. `reduce` goes through the rows, and leaves a partial result for each block.
+3. In a plan with a second pass, `sum0`, `sum1` and so on each apply one deferred update.
+4. `combine` adds the partial results to the totals.
+5. `merge` adds the totals to the reduction objects that are on the card.
 """
 
 from collections.abc import Hashable, Iterable, Iterator
@@ -14,13 +16,13 @@ import numpy as np
 from phasefit.device import nvrtc
 from phasefit.reductions.cuda.options import RESIDENT_THREADS, WARP
 from phasefit.reductions.cuda.owners import SECOND_PASS_THREADS, BlockOwners, GridOwners
-from phasefit.reductions.cuda.plan import PER_BLOCK, PER_THREAD, Accumulator, Home, Plan, pitch
+from phasefit.reductions.cuda.plan import PER_BLOCK, PER_THREAD, Accumulator, Plan, Storage, pitch
 from phasefit.reductions.cuda.rows import RowRenderer, operator
 from phasefit.reductions.cuda.run import NO_FAILURE
 from phasefit.translate import c_type, ir
 from phasefit.translate.cuda_source import indent
 
-# A kernel may declare this much shared memory. The rest is asked for at the launch.
+# The limit on static shared memory. Any more must be dynamic, and requested at the launch.
 _STATIC_BYTES = 48 << 10
 _ALIGNMENT = 16
 
@@ -32,16 +34,17 @@ class Parameter(NamedTuple):
     key: Hashable
 
 
-# Row r of `count` has the counter `start + r`, and `done` rows came in earlier launches.
+# A launch takes `count` rows, whose counters begin at `start`. Earlier launches took `done` rows.
 _CHUNK = [Parameter(f"int64_t {name}", ("chunk", name)) for name in ("count", "start", "done")]
 _STATUS = Parameter("int64_t* status", ("status", ""))
 
 
 class Source:
-    """`text` is the CUDA C++, and `parameters` has each of its kernels' parameters.
+    """The kernels for a plan. `text` is the CUDA C++, and `parameters` lists each kernel's.
 
-    A key is the name of one of the loop's arguments, or a pair of a role and a name. The status
-    is a word for the first failed check, and then one for each object, set if it overflows.
+    A parameter's key is the name of one of the loop's arguments, or a pair of a role and a name.
+    The array `status` has a word for the first failed check, and then an overflow flag for each
+    object.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -49,8 +52,8 @@ class Source:
         self.rows = RowRenderer(plan)
         self.name = self.rows.name
         self.accumulators = list(plan.accumulators.values())
-        self.by_block = [each for each in self.accumulators if each.home in PER_BLOCK]
-        self.copied = [each for each in self.accumulators if each.home != Home.ATOMIC_GLOBAL]
+        self.by_block = [each for each in self.accumulators if each.storage in PER_BLOCK]
+        self.copied = [each for each in self.accumulators if each.storage != Storage.ATOMIC_GLOBAL]
         self.block_owners: list[BlockOwners] = []
         self.grid_owners: list[GridOwners] = []
         self._find_owners()
@@ -61,19 +64,23 @@ class Source:
     @property
     def reserved_registers(self) -> float:
         """The registers that a thread holds from one tile to the next."""
-        own = (each.bytes(each.partial) for each in self.by_block if each.home == Home.REGISTERS)
+        own = (
+            each.bytes(each.partial) for each in self.by_block if each.storage == Storage.REGISTERS
+        )
         patches = (owners.kept_bytes for owners in self.block_owners)
         return self.plan.prefetched_words + (sum(own) + sum(patches)) / 4
 
     def _find_owners(self) -> None:
         plan, later = self.plan, RowRenderer(self.plan, second_pass=True)
-        handed_over = [(site, node.flag) for node in plan.handovers for site in node.sites]
+        updates = [(deferred, node.flag) for node in plan.saves for deferred in node.updates]
         spare = plan.budget.patch_bytes
-        for number, (site, flag) in enumerate(handed_over):
+        for number, (deferred, flag) in enumerate(updates):
             if plan.second_pass:
-                self.grid_owners.append(GridOwners(later, site, flag, f"sum{number}"))
+                self.grid_owners.append(GridOwners(later, deferred, flag, f"sum{number}"))
             else:
-                self.block_owners.append(BlockOwners(self.rows, site, flag, f"site{number}", spare))
+                self.block_owners.append(
+                    BlockOwners(self.rows, deferred, flag, f"update{number}", spare)
+                )
                 spare -= self.block_owners[-1].kept_bytes
 
     def _lines(self) -> Iterator[str]:
@@ -102,7 +109,7 @@ class Source:
             name, identity = self.name(each.name), self.rows.identity(each, each.wide)
             parameters += self._total(each)
             body.append(f"rd::fill_grid({name}, {name}size, {identity});")
-            if each.home == Home.SECOND_PASS:
+            if each.storage == Storage.SECOND_PASS:
                 parameters += self._partials(each)
                 body.append(
                     f"rd::fill_grid({name}partials, {name}copies * {name}size, {identity});"
@@ -150,12 +157,12 @@ class Source:
             Parameter("int rows_each", ("rows each", owners.label)),
             Parameter("int64_t size", ("size", owners.accumulator.name)),
         ]
-        parameters = [*_CHUNK, *shape, *self._arguments(), *self._handed_over("const ")]
+        parameters = [*_CHUNK, *shape, *self._arguments(), *self._saved_parameters("const ")]
         return self._kernel(owners.label, parameters, owners.lines(), SECOND_PASS_THREADS)
 
     def _reduce(self) -> list[str]:
         plan, parameters = self.plan, [*_CHUNK, _STATUS, *self._arguments()]
-        parameters += self._handed_over("") if plan.second_pass else []
+        parameters += self._saved_parameters("") if plan.second_pass else []
         for array in plan.transposed:
             declaration = f"{self._type(array)}* __restrict__ {self.name(array)}scratch"
             parameters.append(Parameter(declaration, ("scratch", array)))
@@ -177,7 +184,7 @@ class Source:
         return self._kernel("reduce", parameters, body)
 
     def _arguments(self) -> Iterator[Parameter]:
-        """The loop's own parameters. For a reduction object, that is where it is summed."""
+        """Yield the loop's own parameters. A reduction object is replaced by its sums' buffer."""
         for name in self.loop.function.parameters:
             first, *extents = self.rows.parameter(name)
             kind, each = self.loop.function.types[name], self.plan.accumulators.get(name)
@@ -192,16 +199,16 @@ class Source:
             axes = [axis for axis, size in enumerate(shape) if size is None]
             yield from map(Parameter, extents, [(f"extent {axis}", name) for axis in axes])
 
-    def _handed_over(self, qualifier: str) -> list[Parameter]:
+    def _saved_parameters(self, qualifier: str) -> list[Parameter]:
         return [
             Parameter(
                 f"{qualifier}{c_type(dtype)}* __restrict__ {self.name(name)}", ("saved", name)
             )
-            for name, (dtype, _) in self.plan.handed_over().items()
+            for name, (dtype, _) in self.plan.saved_operands().items()
         ]
 
     def _shared_arrays(self) -> Iterator[tuple[str, np.dtype, int]]:
-        """The name, type and length of everything in a block's shared memory."""
+        """Yield the name, type and length of every array in a block's shared memory."""
         plan, warps = self.plan, self.plan.threads // WARP
         for array in plan.shared_parameters:
             yield f"{self.name(array)}shared", self._dtype(array), self.loop.size(array) or 0
@@ -211,19 +218,22 @@ class Source:
         for array in plan.transposed:
             length = plan.threads * pitch(plan.strip(array))
             yield f"{self.name(array)}strips", self._dtype(array), length
-        for saved, (dtype, length) in () if plan.second_pass else plan.handed_over().items():
+        for saved, (dtype, length) in () if plan.second_pass else plan.saved_operands().items():
             yield self.name(saved), dtype, plan.tile_rows * length
         for each in self.by_block:
             name, size = self.name(each.name), each.size or 0
-            if each.home == Home.COLUMNS:
+            if each.storage == Storage.THREAD_SHARED:
                 yield f"{name}columns", each.partial, size * plan.threads
-            if each.home in PER_THREAD:
+            if each.storage in PER_THREAD:
                 yield f"{name}by_warp", each.wide, size * warps
             else:
                 yield name, _summed_in(each), size
 
     def _shared_memory(self) -> Iterator[str]:
-        """Arrays are static while they fit, since the compiler then knows that they are apart."""
+        """Declare the shared arrays.
+
+        They are static as far as they fit, because the compiler then knows that they do not alias.
+        """
         static_bytes = 0
         for name, dtype, length in sorted(self._shared_arrays(), key=lambda array: array[2]):
             kind, size = c_type(dtype), -(-length * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
@@ -251,14 +261,14 @@ class Source:
             yield f"{self._type(array)}* const {name}mine = rd::my_row<{width}>({name}scratch);"
 
     def _open(self, each: Accumulator) -> Iterator[str]:
-        """Start the copy that rows update, under the object's own name."""
+        """Initialise the copy of an object that rows update, under the object's own name."""
         name, size, dtype = self.name(each.name), each.size, _summed_in(each)
         kind, identity = c_type(dtype), self.rows.identity(each, dtype)
-        if each.home == Home.REGISTERS:
+        if each.storage == Storage.REGISTERS:
             yield f"{kind} {name}[{size}];"
-        elif each.home == Home.COLUMNS:
+        elif each.storage == Storage.THREAD_SHARED:
             yield f"{kind}* const {name} = {name}columns + threadIdx.x;"
-        if each.home in PER_THREAD:
+        if each.storage in PER_THREAD:
             wide_identity = self.rows.identity(each, each.wide)
             yield f"rd::reset<{self._layout(each)}>({name}, {identity});"
             yield f"rd::fill({name}by_warp, {size} * rd::WARPS, {wide_identity});"
@@ -266,13 +276,15 @@ class Source:
             yield f"rd::fill({name}, {size}, {identity});"
 
     def _close(self, each: Accumulator) -> str:
+        """Return the statement that writes the block's partial result to global memory."""
         name = self.name(each.name)
         target = f"{name}partials + int64_t(blockIdx.x) * {each.size}"
-        if each.home in PER_THREAD:
+        if each.storage in PER_THREAD:
             return f"rd::combine_warps<{each.size}>({target}, {name}by_warp, {operator(each)});"
         return f"rd::copy({target}, {name}, {each.size});"
 
     def _tile(self) -> Iterator[str]:
+        """Yield the code for one tile: load the rows, run them, and apply the deferred updates."""
         plan, body = self.plan, self.plan.tiling.function.body
         yield "const int rows = rd::rows_from<TILE>(first, count);"
         yield "const bool last = first + stride >= count;"
@@ -284,13 +296,13 @@ class Source:
             yield "__syncthreads();"
             yield from self._fetch("first + stride")
         yield "const auto visit = [&](int row) {"
-        yield from indent(f"{self.rows.saved(n.flag)} = false;" for n in plan.handovers if n.flag)
+        yield from indent(f"{self.rows.saved(n.flag)} = false;" for n in plan.saves if n.flag)
         yield from indent(self.rows.declarations(body))
         yield from indent(["do {", *indent(self.rows.block(body)), "} while (false);"])
         yield "};"
         hoist = str(plan.parameters_fit_registers).lower()
         yield f"rd::for_my_rows<TILE, {hoist}>(rows, visit);"
-        # Two updates of one object may give an element different owners.
+        # Two updates of one object may give an element different owners, so a barrier parts them.
         updated = set(plan.accumulators)
         for owners in self.block_owners:
             if owners.accumulator.name in updated:
@@ -299,8 +311,8 @@ class Source:
             updated.add(owners.accumulator.name)
             yield from owners.lines()
         for each in self.by_block:
-            if each.home in PER_THREAD:
-                yield f"if ({self.rows.drain_due(each, plan.rows_per_thread)}) {self._drain(each)}"
+            if each.storage in PER_THREAD:
+                yield f"if ({self.rows.flush_due(each, plan.rows_per_thread)}) {self._flush(each)}"
         if plan.staged or self.block_owners:
             yield "__syncthreads();"
 
@@ -308,14 +320,14 @@ class Source:
         for name in map(self.name, self.plan.staged):
             yield f"{name}stage.fetch({name}, {first}, rd::rows_from<TILE>({first}, count));"
 
-    def _drain(self, each: Accumulator) -> str:
+    def _flush(self, each: Accumulator) -> str:
         name, identity = self.name(each.name), self.rows.identity(each, each.partial)
         return (
-            f"rd::drain<{self._layout(each)}>({name}, {identity}, {name}by_warp, {operator(each)});"
+            f"rd::flush<{self._layout(each)}>({name}, {identity}, {name}by_warp, {operator(each)});"
         )
 
     def _layout(self, each: Accumulator) -> str:
-        return f"{each.size}, {'THREADS' if each.home == Home.COLUMNS else 1}"
+        return f"{each.size}, {'THREADS' if each.storage == Storage.THREAD_SHARED else 1}"
 
     def _dtype(self, array: str) -> np.dtype:
         return self.loop.array(array).dtype
@@ -335,4 +347,4 @@ class Source:
 
 
 def _summed_in(each: Accumulator) -> np.dtype:
-    return each.wide if each.home == Home.OWNED_SHARED else each.partial
+    return each.wide if each.storage == Storage.OWNED_SHARED else each.partial

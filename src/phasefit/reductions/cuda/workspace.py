@@ -1,7 +1,7 @@
-"""The memory and the launches of a loop on the GPU, for arguments of given shapes.
+"""Lays out a loop's GPU memory and prepares its launches, for arguments of given shapes.
 
-Working these out takes far longer than a small kernel runs, so it is done once. A call then takes
-one allocation from the pool, and fills its own addresses and numbers into the launches.
+This takes far longer than a small kernel runs, so it is done once. Each call then takes one
+allocation from the pool, and fills its own addresses and numbers into the launches.
 """
 
 import math
@@ -15,31 +15,37 @@ from phasefit.device.base import Gpu
 from phasefit.device.kernels import LaunchTemplate
 from phasefit.reductions.cuda.options import WARP
 from phasefit.reductions.cuda.owners import SECOND_PASS_THREADS, GridOwners
-from phasefit.reductions.cuda.plan import ROWS_PER_BLOCK, Home
+from phasefit.reductions.cuda.plan import ROWS_PER_BLOCK, Storage
 from phasefit.reductions.cuda.source import Source
 from phasefit.reductions.loop import Arguments
 
-# Sizes depend on the card and not on what is free at the time, so that the sums' order is fixed.
+# These limits depend on the card's total memory, not on what is free, so that every call adds its
+# terms in the same order.
 _CHUNK_BYTES = 256 << 20
 _CHUNKS_PER_CARD = 8
 _SCRATCH_BYTES = 2 << 30
 _SCRATCHES_PER_CARD = 32
-# An object's copies take no more than this, or else there is one for each multiprocessor.
+# The limit on all blocks' partial results. Each multiprocessor gets one block even beyond it.
 _PARTIAL_BYTES = 16 << 20
-# Host arrays up to this size go up together, in one copy for which nobody waits.
+# Host arrays up to this size are uploaded together, in one asynchronous copy.
 _SMALL_BYTES = 64 << 10
 _ALIGNMENT = 256
 _WORD = 8
 
 
 class Workspace:
-    """`offsets` places each buffer, by its key in `Source.parameters`, within `nbytes` bytes.
+    """The buffers and launches that a `Run` uses.
 
-    The status comes first, and then the totals of the host's objects, so that one copy brings
-    them back. The host's arrays are `small`, `streamed` a chunk of rows at a time, or `large`.
+    All buffers lie in one allocation of `nbytes` bytes. `offsets` gives the place of each, by its
+    key in `Source.parameters`. The status comes first and then the totals of the host's objects, so
+    that one copy downloads them all.
 
-    The launches take their arguments from one table. It starts with the buffers' addresses, then
-    has the values of `given`, and ends with `constants`, of which the first three describe a chunk.
+    Arrays on the host are of three kinds. The `small` ones are uploaded together into that
+    allocation, the `streamed` ones a chunk of rows at a time, and the `large` ones whole.
+
+    The launches take their arguments from one table. It has the buffers' addresses, then the values
+    of the arguments named in `given`, and then `constants`. The first three constants describe the
+    chunk.
     """
 
     def __init__(self, gpu: Gpu, source: Source, arguments: Arguments, rows: range) -> None:
@@ -49,7 +55,7 @@ class Workspace:
         self._kernels = gpu.compile(source.text)
         self.offsets: dict[Hashable, int] = {}
         self.nbytes = 0
-        self._values: dict[Hashable, Any] = {}  # What the launches are checked with.
+        self._values: dict[Hashable, Any] = {}  # Stand-in arguments, to check the launches with.
         self._classify(arguments)
         self._place_totals(arguments)
         self._place_inputs(arguments)
@@ -107,11 +113,11 @@ class Workspace:
         self.small_end = self.nbytes
 
     def _size_chunks(self, arguments: Arguments, rows: int) -> None:
-        """Choose the blocks, and the rows that each launch takes."""
+        """Choose the number of blocks, and the number of rows in each launch."""
         plan, card = self.plan, self._properties
         scratch = min(_SCRATCH_BYTES, card.memory_bytes // _SCRATCHES_PER_CARD)
         streamed = sum(arguments[name][:1].nbytes for name in self.streamed)
-        saved = plan.handover_bytes if plan.second_pass else 0
+        saved = plan.saved_bytes if plan.second_pass else 0
         self.chunk_rows = min(
             rows,
             _fitting(min(_CHUNK_BYTES, card.memory_bytes // _CHUNKS_PER_CARD), streamed),
@@ -142,12 +148,12 @@ class Workspace:
             self._values[name] = array if name in (*self.given, *self.small) else None
 
     def _place_scratch(self) -> dict[str, int]:
-        """Reserve what the kernels pass to each other. Returns each second pass's blocks."""
+        """Reserve the buffers between kernels, and return each second pass's block count."""
         plan, source = self.plan, self.source
         for name in plan.transposed:
             length = self._blocks * plan.threads * plan.width(name)
             self._reserve(("scratch", name), length, self.loop.array(name).dtype)
-        for name, (dtype, length) in plan.handed_over().items() if plan.second_pass else ():
+        for name, (dtype, length) in plan.saved_operands().items() if plan.second_pass else ():
             self._reserve(("saved", name), self.chunk_rows * length, dtype)
         copies = dict.fromkeys((each.name for each in source.by_block), self._blocks)
         grids = {}
@@ -169,7 +175,7 @@ class Workspace:
         self.slots = {key: slot for slot, key in enumerate(keys)}
         self.constants: list[np.generic] = list(map(np.int64, chunk.values()))
 
-        self.begin = self._spread(
+        self.begin = self._grid_stride(
             "begin", self.nbytes // _WORD if grids else self.result_bytes // _WORD
         )
         self.over_rows = [
@@ -178,19 +184,22 @@ class Workspace:
         self.over_rows += [
             self._template(name, blocks, SECOND_PASS_THREADS) for name, blocks in grids.items()
         ]
-        self.merge = self._spread("merge", self.result_bytes // _WORD)
-        self.combine = self._spread("combine", WARP * self.result_bytes // _WORD)
+        self.merge = self._grid_stride("merge", self.result_bytes // _WORD)
+        self.combine = self._grid_stride("combine", WARP * self.result_bytes // _WORD)
         # A second pass keeps its copies from chunk to chunk, so they are combined only at the end.
         for each in source.copied:
-            if each.home == Home.SECOND_PASS:
+            if each.storage == Storage.SECOND_PASS:
                 self._values["copies", each.name] = 0
-        self.combine_between_chunks = self._spread("combine", WARP * self.result_bytes // _WORD)
+        self.combine_between_chunks = self._grid_stride(
+            "combine", WARP * self.result_bytes // _WORD
+        )
 
     def _split_rows(self, owners: GridOwners) -> tuple[int, int]:
-        """The copies of its object that a second pass fills, and the blocks that it takes.
+        """Return how many copies of its object a second-pass kernel fills, and its block count.
 
-        Rows are split until the card is full twice over, or the copies grow too large. Updates
-        with keys then fill it by dividing the keys among more owners.
+        The rows are split among copies until there are threads to fill the card twice, or the
+        copies grow too large. An update with keys makes up any shortfall by dividing the keys among
+        more owners.
         """
         kernel, each = self._kernels[owners.label], owners.accumulator
         threads = 2 * SECOND_PASS_THREADS * self.gpu.resident_blocks(kernel, SECOND_PASS_THREADS)
@@ -198,14 +207,14 @@ class Workspace:
         most = min(teams, _fitting(4 * _PARTIAL_BYTES, size * each.wide.itemsize))
         rows_each = max(WARP, -(-self.chunk_rows // most))
         copies = -(-self.chunk_rows // rows_each)
-        keys = max(1, size // owners.site.cells) if owners.site.keys else 1
+        keys = max(1, size // owners.deferred.cells) if owners.deferred.keys else 1
         count = 1 << (min(keys, -(-teams // most)) - 1).bit_length()
         self._values["owners", owners.label] = count
         self._values["rows each", owners.label] = rows_each
         return copies, -(-copies * count * owners.threads // SECOND_PASS_THREADS)
 
-    def _spread(self, name: str, threads: int) -> LaunchTemplate:
-        """A launch of up to so many threads, which stride over their work."""
+    def _grid_stride(self, name: str, threads: int) -> LaunchTemplate:
+        """Prepare a launch of a grid-stride kernel with up to `threads` threads."""
         size = self.plan.threads
         most = 2048 // size * self._properties.multiprocessors
         return self._template(name, min(-(-threads // size), most), size)
@@ -226,5 +235,5 @@ class Workspace:
 
 
 def _fitting(room: int, bytes_each: int) -> int:
-    """How many things of this size fit, and at least one."""
+    """Return how many items of `bytes_each` fit in `room`, but at least one."""
     return max(1, room // bytes_each) if bytes_each else 2**62

@@ -1,4 +1,9 @@
-"""How a loop uses its arrays, as far as a GPU plan cares."""
+"""Access analysis: which arrays a loop reads and writes, and which parts of them a row touches.
+
+In `labels[i] = nearest(x[i], centers)`, the arrays `x` and `labels` are accessed by row, so they
+can be tiled and streamed to the card in chunks. Any row may read all of `centers`. `labels` is an
+output that is fully overwritten, so its old contents need not be uploaded.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +14,9 @@ from phasefit.translate import ir
 from phasefit.translate.ranges import LARGEST_EXTENT, Ranges
 
 
-class Survey(Loop):
+class AccessAnalysis(Loop):
+    """A loop, with the facts about its accesses that a GPU plan needs."""
+
     @cached_property
     def statements(self) -> list[ir.Stmt]:
         return list(ir.walk(self.function.body))
@@ -24,7 +31,7 @@ class Survey(Loop):
 
     @cached_property
     def accesses(self) -> dict[str, list[ir.Load | ir.Store]]:
-        """The reads and stores of each array that comes from outside."""
+        """The loads and stores of each array that is a parameter of the loop."""
         found: dict[str, list[ir.Load | ir.Store]] = {}
         for node in self.statements:
             for part in (node, *ir.subexpressions(node)):
@@ -48,17 +55,21 @@ class Survey(Loop):
         )
 
     def size(self, name: str, first_axis: int = 0) -> int | None:
-        """How many elements an array has from an axis on, if that is known before the call."""
+        """Return the number of elements from `first_axis` on, or None if it varies by call."""
         shape = self.array(name).shape[first_axis:]
         return None if None in shape else math.prod(size or 0 for size in shape)
 
     def is_overwritten(self, name: str) -> bool:
-        """Whether every row stores its whole slice of an output, and reads none of it."""
+        """Return whether every row stores its whole slice of an output, and reads none of it."""
         if any(isinstance(access, ir.Load) for access in self.accesses[name]):
             return False
         return self._fills(self.function.body, name, {})
 
     def _fills(self, block: ir.Block, name: str, stops: Mapping[ir.Expr, int]) -> bool:
+        """Return whether a block is sure to store the row's whole slice of an array.
+
+        `stops` has the upper bound of each enclosing loop that counts from zero.
+        """
         for node in block:
             if any(ir.exits((node,))):
                 break
