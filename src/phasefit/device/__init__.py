@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 DEVICES = ("auto", "cpu", "cuda")
 
-# The GPU, or why there is none, once somebody has asked.
+# The GPU, or the reason why there is none. It is None until `gpu()` is first called.
 _found: "Gpu | str | None" = None
 
 
 def gpu() -> "Gpu":
-    """The object through which all GPU work goes. Raises DeviceError where no GPU works."""
+    """Return the process's GPU. Raises DeviceError if none works."""
     global _found
     if _found is None:
         from phasefit.device.card import Card
@@ -31,12 +31,12 @@ def gpu() -> "Gpu":
 
 
 def gpu_in_use() -> "Gpu | None":
-    """The GPU if something has asked for it already, and it works."""
+    """Return the GPU if it has already been opened, and otherwise None."""
     return None if isinstance(_found, str) else _found
 
 
 def resolve(device: str) -> Literal["cpu", "cuda"]:
-    """The device that a request means here. Only "auto" may settle for the CPU."""
+    """Turn a `device` argument into "cpu" or "cuda". Only "auto" falls back to the CPU."""
     if device not in DEVICES:
         raise InputError(f"device must be 'auto', 'cpu' or 'cuda', not {device!r}")
     if device == "cpu":
@@ -51,7 +51,7 @@ def resolve(device: str) -> Literal["cpu", "cuda"]:
 
 
 def describe(device: str) -> str:
-    """The card's name or the CPU's model, for provenance."""
+    """Return the card's name or the CPU's model, to be recorded with results."""
     if resolve(device) == "cuda":
         return gpu().properties.name
     cpuinfo = Path("/proc/cpuinfo")

@@ -11,13 +11,13 @@ UNKNOWN_STREAM = -1
 
 @dataclass(slots=True, eq=False)
 class DeviceArray:
-    """A C-contiguous array on the GPU. The host can slice and reshape it, and never read it."""
+    """A C-contiguous array on the GPU. The host can slice and reshape it, but cannot read it."""
 
     address: int
     shape: tuple[int, ...]
     dtype: np.dtype
     owner: object = field(repr=False)  # The memory lives as long as this does.
-    stream: int | None = None  # The stream on which another library goes on using it.
+    stream: int | None = None  # For a borrowed array, the stream that its library uses.
     read_only: bool = False
 
     @property
@@ -47,7 +47,7 @@ class DeviceArray:
         return replace(self, shape=np.broadcast_to(False, self.size).reshape(shape).shape)
 
     def view(self, dtype: Any) -> "DeviceArray":
-        """The same bytes, as a flat array of another type."""
+        """Return the same bytes as a flat array of another type."""
         dtype = np.dtype(dtype)
         if self.nbytes % dtype.itemsize or self.address % dtype.alignment:
             raise TypeError(f"{self} does not divide into aligned elements of {dtype}")

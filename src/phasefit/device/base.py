@@ -1,4 +1,4 @@
-"""The interface to a GPU. A subclass supplies the few primitives at the end."""
+"""The interface to a GPU. The real card and the tests' emulator implement its abstract methods."""
 
 import ctypes
 import functools
@@ -31,9 +31,9 @@ class Properties:
     architecture: str  # Such as "sm_90".
     multiprocessors: int
     memory_bytes: int
-    shared_bytes_per_block: int  # Static and dynamic together, beyond the default of 48 KiB.
+    shared_bytes_per_block: int  # Static plus dynamic, with the opt-in beyond 48 KiB.
     l2_bytes: int
-    is_card: bool = True  # The tests' emulator is not, and its times mean nothing.
+    is_card: bool = True  # False for the tests' emulator, whose times mean nothing.
 
     @property
     def has_fast_float64(self) -> bool:
@@ -46,15 +46,15 @@ class Gpu(ABC):
 
     properties: Properties
     index = 0  # Among the visible cards.
-    library: Any  # CuPy, for what a library does better than a kernel of ours.
+    library: Any  # The CuPy module, for work that a library does better than our kernels.
 
     def __init__(self) -> None:
-        # Of allocations, launches, uploads and downloads.
+        # The numbers of allocations, launches, uploads and downloads so far.
         self.counts: Counter[str] = Counter()
         self._modules: dict[str, Mapping[str, Kernel]] = {}
 
     def require(self, nbytes: int, purpose: str) -> None:
-        """Refuse work that cannot fit, before any of it is allocated."""
+        """Raise DeviceError unless `nbytes` are free. `purpose` names the work in the message."""
         if nbytes > (free := self.free_bytes()):
             raise self._too_small(nbytes, free, purpose)
 
@@ -65,7 +65,7 @@ class Gpu(ABC):
         return DeviceArray(address, shape, dtype, owner)
 
     def allocate(self, nbytes: int) -> tuple[int, object]:
-        """The address of new memory, and the object that keeps it."""
+        """Return the address of new memory, and the object that keeps it alive."""
         self.counts["allocations"] += 1
         try:
             return self._allocate(nbytes)
@@ -137,7 +137,11 @@ class Gpu(ABC):
         return out
 
     def borrow(self, array: Any, copy_strided: bool = False) -> DeviceArray:
-        """The memory of an array with `__cuda_array_interface__`, after its stream's work."""
+        """Wrap an array that has `__cuda_array_interface__`, without a copy.
+
+        Our later work waits for the array's stream. A strided array is refused, unless
+        `copy_strided` allows a read-only copy.
+        """
         if isinstance(array, DeviceArray):
             return array
         interface = array.__cuda_array_interface__
@@ -158,7 +162,7 @@ class Gpu(ABC):
         return DeviceArray(address, shape, dtype, array, stream, read_only)
 
     def give_back(self, arrays: Iterable[DeviceArray]) -> None:
-        """Order what the owners of borrowed arrays do next after all that we have queued."""
+        """Make later work on the borrowed arrays' own streams wait for all that we have queued."""
         for stream in {array.stream for array in arrays if array.stream}:
             if stream == UNKNOWN_STREAM:
                 self.synchronize()
@@ -166,7 +170,7 @@ class Gpu(ABC):
                 self._release_stream(stream)
 
     def compile(self, source: str) -> Mapping[str, Kernel]:
-        """The kernels of a CUDA C++ source by name. It may use all that prelude.cuh defines."""
+        """Compile CUDA C++, which may use prelude.cuh, and return its kernels by name."""
         if source not in self._modules:
             cubin = nvrtc.compile_cubin(source, self.properties.architecture)
             handles = self._load(cubin)
@@ -177,7 +181,7 @@ class Gpu(ABC):
         return self._modules[source]
 
     def resident_blocks(self, kernel: Kernel, threads: int, shared_bytes: int = 0) -> int:
-        """How many blocks run at once: the most for a cooperative launch, and enough for any."""
+        """Return how many blocks the card runs at once, which limits a cooperative launch."""
         return self.properties.multiprocessors * self._occupancy(kernel, threads, shared_bytes)
 
     def prepare(
@@ -189,7 +193,10 @@ class Gpu(ABC):
         shared_bytes: int = 0,
         cooperative: bool = False,
     ) -> Launch:
-        """Check a launch. Numbers take the parameters' types, and None is a null pointer."""
+        """Check a launch and pack its arguments, for `submit`.
+
+        Numbers are converted to the parameters' types, and None is a null pointer.
+        """
         if not (0 <= blocks < 2**31 and 0 < threads <= MAX_THREADS_PER_BLOCK):
             raise DeviceError(f"{kernel.name} cannot run as {blocks} blocks of {threads} threads")
         if shared_bytes > self.properties.shared_bytes_per_block:
@@ -205,7 +212,7 @@ class Gpu(ABC):
         return Launch(kernel, *shape, sizes, kernel.pack(arguments), tuple(arrays.values()))
 
     def submit(self, launch: Launch) -> None:
-        """Queue a prepared launch. One of no blocks does nothing."""
+        """Queue a prepared launch. A launch of zero blocks does nothing."""
         if launch.blocks:
             self.counts["launches"] += 1
             self._launch(launch)
@@ -228,7 +235,7 @@ class Gpu(ABC):
 
     @abstractmethod
     def export(self, array: DeviceArray) -> Any:
-        """The same memory as an array of `library`. The opposite of `borrow`."""
+        """Return the same memory as a CuPy array. This is the opposite of `borrow`."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...
@@ -239,11 +246,11 @@ class Gpu(ABC):
 
     @abstractmethod
     def time(self, run: Callable[[], object]) -> float:
-        """The seconds between two events, queued before and after all that `run` queues."""
+        """Call `run`, and return the seconds that its queued work took, between two CUDA events."""
 
     @abstractmethod
     def _allocate(self, nbytes: int) -> tuple[int, object]:
-        """An address and its owner. Raises MemoryError."""
+        """Return the address of new memory, and its owner. Raises MemoryError."""
 
     @abstractmethod
     def _copy(self, target: int, source: int, nbytes: int) -> None:
@@ -262,11 +269,11 @@ class Gpu(ABC):
 
     @abstractmethod
     def _load(self, cubin: nvrtc.Cubin) -> Mapping[str, Any]:
-        """A handle for each kernel."""
+        """Load a cubin, and return a handle for each kernel by name."""
 
     @abstractmethod
     def _occupancy(self, kernel: Kernel, threads: int, shared_bytes: int) -> int:
-        """How many blocks fit on one multiprocessor."""
+        """Return how many blocks fit on one multiprocessor."""
 
     @abstractmethod
     def _launch(self, launch: Launch) -> None: ...

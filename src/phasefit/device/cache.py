@@ -1,7 +1,8 @@
-"""Compiled kernels on disk, shared by concurrent jobs on unlike nodes.
+"""The cache of compiled kernels on disk, which concurrent jobs on different nodes can share.
 
-An entry is named by a digest of all that went into it, so two writers of one name write the same
-thing and nobody needs a lock. It starts with a checksum, and a damaged entry counts as absent.
+An entry is named by a digest of all its inputs. Two writers of one name therefore write the same
+bytes, and no lock is needed. An entry starts with a checksum, and counts as absent if it is
+damaged.
 """
 
 import hashlib
@@ -17,19 +18,19 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    """PHASEFIT_CACHE, or else phasefit's folder in the user's cache."""
+    """Return PHASEFIT_CACHE, or else phasefit's folder in the user's cache."""
     if chosen := os.environ.get("PHASEFIT_CACHE"):
         return Path(chosen).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "phasefit"
 
 
 def digest(*parts: object) -> str:
-    """A name for whatever is made from `parts`, whose reprs must be the same in every process."""
+    """Return a hash of `parts`, whose reprs must be the same in every process."""
     return hashlib.sha256(repr((_FORMAT_VERSION, parts)).encode()).hexdigest()[:32]
 
 
 def read(name: str) -> bytes | None:
-    """An entry's contents, or None where it is absent or damaged."""
+    """Return an entry's contents, or None if it is absent or damaged."""
     try:
         stored = (folder() / name).read_bytes()
     except OSError:
@@ -39,12 +40,12 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, contents: bytes) -> None:
-    """Store an entry."""
+    """Store an entry with its checksum."""
     write_plain(name, hashlib.sha256(contents).digest() + contents)
 
 
 def write_plain(name: str, contents: bytes) -> None:
-    """Store a file as it is. A cache that cannot be written costs time, so it only warns."""
+    """Store a file without a checksum. A failure only costs time, so it is a warning."""
     try:
         with replacing(folder() / name) as temporary:
             temporary.write_bytes(contents)
@@ -57,7 +58,7 @@ def write_plain(name: str, contents: bytes) -> None:
 
 
 def remember(name: str, build: Callable[[], bytes]) -> bytes:
-    """An entry's contents, built and stored first where need be."""
+    """Return an entry's contents. If it is absent, call `build` and store the result."""
     contents = read(name)
     if contents is None:
         contents = build()

@@ -9,7 +9,7 @@ from phasefit.device.base import Gpu, Properties
 from phasefit.device.kernels import Kernel, Launch
 from phasefit.errors import DeviceError
 
-OLDEST_CAPABILITY = 70  # The kernels count on independent thread scheduling and warp matches.
+OLDEST_CAPABILITY = 70  # The kernels need independent thread scheduling and __match_any_sync.
 _LEGACY_STREAM = 1  # The array interface's name for stream 0.
 
 
@@ -134,7 +134,7 @@ class Card(Gpu):
             raise DeviceError(f"{launch.kernel.name} could not be launched: {error}") from error
 
     def _allow_shared(self, kernel: Kernel, shared_bytes: int) -> None:
-        """Static and dynamic shared memory may pass 48 KiB together only on request."""
+        """Opt in to this much dynamic shared memory. By default a block has 48 KiB in all."""
         if shared_bytes > self._shared_limits.get(kernel, 0):
             driver = self._cuda.driver
             attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

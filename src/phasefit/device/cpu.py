@@ -1,8 +1,9 @@
-"""Compiling for the CPU with numba, into phasefit's cache.
+"""Compiles functions for the CPU with numba, and keeps them in phasefit's cache.
 
 numba's own cache numbers its files, so two jobs that compile one function for different types or
 CPUs at once can be handed each other's code. It also misses a change in a function called from
-another file. This one names every entry by its signature, its CPU and all the code it reaches.
+another file. Here an entry is named by a digest of the signature, the CPU, and all the code that
+the function can reach.
 """
 
 import functools
@@ -96,9 +97,10 @@ class _KernelCache(NullCache):
 
 
 def _fingerprint(value: Any, seen: set[int], names: tuple[str, ...] = ()) -> Iterator[object]:
-    """All that compiled code takes from `value`: sources, options and frozen constants.
+    """Yield everything in `value` that affects compiled code: sources, options and constants.
 
-    `names` are those that the code mentions, which tell what it may take from a module.
+    If `value` is a module, only its attributes in `names` count. Those are the names that the
+    calling code mentions.
     """
     if isinstance(value, Dispatcher):
         yield sorted((name, _stable(option)) for name, option in value.targetoptions.items())
@@ -142,7 +144,7 @@ def _function_fingerprint(function: FunctionType, seen: set[int]) -> Iterator[ob
 
 
 def _field_names(kind: Any) -> Iterator[object]:
-    """Those of the named tuples in a signature, whose text gives only their types."""
+    """Yield the field names of the named tuples in a signature, which its text leaves out."""
     yield from getattr(kind, "fields", ())
     for member in kind if isinstance(kind, tuple) else getattr(kind, "types", ()):
         yield from _field_names(member)

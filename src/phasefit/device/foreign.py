@@ -22,10 +22,11 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def adopt(value: Any, name: str) -> Any:
-    """A GPU's array as a `DeviceArray`, and one on the host as NumPy's. All else passes through.
+    """Return a GPU array as a `DeviceArray`, and a host's DLPack array as a NumPy array.
 
-    Work queued from now on sees what the array's owner has queued. A GPU array that is not
-    C-contiguous becomes a read-only copy. `name` is what errors call the value.
+    Any other value is returned unchanged. Work that is queued from now on runs after what the
+    array's library has queued. A GPU array that is not C-contiguous becomes a read-only copy.
+    `name` is what error messages call the value.
     """
     if isinstance(value, _OURS):
         return value

@@ -17,7 +17,7 @@ class Kernel:
     handle: Any
 
     def pack(self, arguments: Sequence[Any]) -> tuple[np.generic, ...]:
-        """The arguments as scalars of exactly the parameters' types."""
+        """Return the arguments as scalars of exactly the parameters' types. Raises TypeError."""
         if len(arguments) != len(self.parameters):
             raise TypeError(
                 f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}"
@@ -48,9 +48,10 @@ class Launch:
 
 
 class LaunchTemplate:
-    """A launch that was checked once, and is repeated with other addresses and numbers.
+    """A launch that is checked once, and repeated with other addresses and numbers.
 
-    `fill` takes a table of scalars of the right types, in which `slots` place the arguments.
+    `fill(table)` returns a launch whose argument n is `table[slots[n]]`. The table's scalars must
+    already have the right types.
     """
 
     def __init__(self, launch: Launch, slots: Sequence[int]) -> None:

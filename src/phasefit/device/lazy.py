@@ -1,4 +1,4 @@
-"""Putting off numba until an input is large enough to repay it.
+"""Delays the import of numba until an input is large enough to repay it.
 
 Importing numba and loading one cached function take longer than a whole script on a small graph,
 and compiling takes seconds. See docs/start-up.md.
@@ -25,7 +25,7 @@ SMALL_GRAPH_EDGES = _limit("PHASEFIT_SMALL_GRAPH_EDGES", 1_000_000)
 
 
 def prefers_numpy(edges: int) -> bool:
-    """Whether NumPy should do a kernel's work: the graph is small, and no kernel has run yet."""
+    """Return whether to use NumPy for a kernel's work: the graph is small, and numba is unused."""
     return edges < SMALL_GRAPH_EDGES and "phasefit.device.cpu" not in sys.modules
 
 

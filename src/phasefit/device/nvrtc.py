@@ -1,4 +1,4 @@
-"""CUDA C++ to cached cubins, through NVRTC. Needs neither a card nor a driver."""
+"""Compiles CUDA C++ to cubins with NVRTC, and caches them. It needs neither a card nor a driver."""
 
 import functools
 import re
@@ -44,7 +44,7 @@ class Cubin:
 
     @property
     def usage(self) -> dict[str, Usage]:
-        """What each kernel needs, by its name."""
+        """Each kernel's registers and static shared memory, by name."""
         found = {}
         for entry in self.log.split("Compiling entry function '")[1:]:
             shared = re.search(r"(\d+) bytes smem", entry)
@@ -54,7 +54,10 @@ class Cubin:
 
 
 def read_source(path: Path, included: set[Path] | None = None) -> str:
-    """A source file with every `#include "file"` written out once, so that the cache sees it."""
+    """Return a file's text with each `#include "file"` expanded, once for each file.
+
+    The cache's digest then covers the headers too. `included` has the files already expanded.
+    """
     included = set() if included is None else included
     path = path.resolve()
     if path in included:
@@ -90,7 +93,7 @@ def compile_cubin(source: str, architecture: str) -> Cubin:
 
 
 def compile_ptx(source: str, architecture: str) -> str:
-    """The PTX of a source, for reading."""
+    """Return the PTX of a source, for inspection."""
     options = [f"--gpu-architecture={architecture.replace('sm', 'compute')}"]
     return _compile(_with_prelude(source), options, "PTX")[0].rstrip(b"\0").decode()
 
@@ -105,7 +108,10 @@ def version() -> tuple[int, int]:
 
 
 def _require_support(architecture: str) -> None:
-    """CUDA 13 dropped the cards before sm_75, and no NVRTC knows those that came after it."""
+    """Raise DeviceError unless the installed NVRTC can compile for an architecture.
+
+    CUDA 13 dropped the cards before sm_75, and no NVRTC supports cards newer than itself.
+    """
     major, minor = version()
     (known,) = _call("nvrtcGetSupportedArchs")
     capability = int(architecture.removeprefix("sm_"))
@@ -123,7 +129,7 @@ def _with_prelude(source: str) -> str:
 
 
 def _compile(text: str, options: list[str], output: str) -> tuple[bytes, str]:
-    # NVRTC's own cache would only double this one, and gives no log on a hit.
+    # NVRTC's own cache would duplicate ours, and gives no log on a hit.
     options = [*options, "--std=c++17", *(["--no-cache"] if version() >= (12, 9) else [])]
     (program,) = _call("nvrtcCreateProgram", text.encode(), b"kernel.cu", 0, [], [])
     try:

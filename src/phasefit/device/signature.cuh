@@ -1,5 +1,6 @@
-// Has the compiler spell a kernel's parameter types into its binary, as NumPy names them, for
-// the launch to check its arguments against: "<signature>fill *u4 i8 u4</signature>".
+// Makes the compiler write each kernel's parameter types into the binary, under NumPy's names, as
+// in "<signature>fill *u4 i8 u4</signature>". The host checks a launch's arguments against that
+// text.
 
 namespace pf {
 

@@ -1,4 +1,9 @@
-"""Search over a space of named parameters, each with a few candidate values."""
+"""Searches for the fastest values of named parameters, each of which has a few candidates.
+
+A small space, such as {"tile": (4, 1, 2), "prefetch": (True, False)}, is tried in full. A large one
+is searched by coordinate descent: starting from the defaults, vary one parameter at a time, keep
+the best value, and repeat until nothing improves.
+"""
 
 import itertools
 import math
@@ -20,7 +25,7 @@ class Trial:
 
 
 def grid(space: Space) -> Iterator[Choice]:
-    """Every combination, starting with each parameter's first value."""
+    """Yield every combination, starting with each parameter's first value."""
     for values in itertools.product(*space.values()):
         yield dict(zip(space, values, strict=True))
 
@@ -32,11 +37,10 @@ def best(trials: Sequence[Trial]) -> Trial:
 def search(
     space: Space, evaluate: Callable[[Choice, float], Timing | None], budget: int = 64
 ) -> list[Trial]:
-    """Look for the fastest choice in at most `budget` trials, and return all that were made.
+    """Look for the fastest choice in at most `budget` trials, and return all the trials.
 
-    `evaluate(choice, rival_s)` times one choice, given the best time so far, or returns None for
-    one that is invalid. Put each parameter's default first: the search starts there. A space that
-    fits the budget is tried whole, and a larger one by varying one parameter at a time.
+    `evaluate(choice, rival_s)` times one choice, or returns None if it is invalid. `rival_s` is the
+    best time so far. Put each parameter's default first, since the search starts there.
     """
     trials: list[Trial] = []
     exhaustive = math.prod(len(values) for values in space.values()) <= budget
@@ -52,7 +56,10 @@ def search(
 
 
 def _descend(space: Space, trials: Sequence[Trial]) -> Iterator[Choice]:
-    """Untried neighbours of the best of `trials`, which the caller extends between yields."""
+    """Yield the first valid choice, and then untried neighbours of the best one so far.
+
+    The caller appends to `trials` between yields.
+    """
     tried: list[Choice] = []
     for choice in grid(space):
         tried.append(choice)

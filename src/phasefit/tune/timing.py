@@ -34,10 +34,11 @@ def measure(
     rival_s: float = math.inf,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Timing:
-    """Time `run`, which must not return before its work is done.
+    """Call `run` repeatedly, and return its times. It must not return before its work is done.
 
-    `reset` restores the state before each call and is not timed. Repeats stop early once the
-    candidate has clearly lost to `rival_s`, but never after one alone, which may be a hiccup.
+    `reset` restores the state before each call, and is not timed. The repeats stop early once the
+    candidate is clearly slower than `rival_s`. That takes at least two, since one may be an
+    outlier.
     """
     samples: list[float] = []
     for index in range(warmups + repeats):

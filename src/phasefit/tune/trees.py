@@ -1,7 +1,11 @@
-"""Decision trees that minimise a cost, held as plain data that JSON stores and people can read.
+"""Cost-sensitive decision trees, stored as plain data that suits JSON and can be read by eye.
 
-A tree is a label, or {"feature", "threshold", "below", "above"}, where `below` takes the rows whose
-feature is at most the threshold.
+A tree is a label, or a split that sends the rows with a feature at most the threshold to `below`:
+
+    {"feature": "active_edges", "threshold": 5000, "below": "push", "above": "pull"}
+
+Training knows what every label costs in every row. It grows a scikit-learn classifier on rows
+weighted by those costs, and then prunes the splits that save too little.
 """
 
 import math
@@ -25,11 +29,11 @@ def fit(
     min_saving: float = 0.0,
     min_share: float = 0.0,
 ) -> Tree:
-    """A tree that picks cheap labels, where `costs[row, label]` is what a label costs in a row.
+    """Return a tree that picks cheap labels. `costs[row, label]` is a label's cost in a row.
 
-    A row counts by how much a wrong label would cost in it. A split stays only where it saves more
-    than `min_saving` for each leaf that it adds, and a leaf holds at least `min_share` of all that
-    the rows count. Earlier labels win ties.
+    A row's weight is how much a wrong label would cost in it. A split is kept only if it saves more
+    than `min_saving` for each leaf that it adds. Every leaf holds at least `min_share` of the total
+    weight. Earlier labels win ties.
     """
     from sklearn.tree import DecisionTreeClassifier
 
@@ -69,7 +73,7 @@ def fit(
 
 
 def predict(tree: Tree, features: Features) -> np.ndarray:
-    """Each row's label."""
+    """Return each row's label."""
     if isinstance(tree, str):
         return np.full(len(next(iter(features.values()))), tree, object)
     low = features[tree["feature"]].astype(np.float32) <= tree["threshold"]
@@ -77,14 +81,14 @@ def predict(tree: Tree, features: Features) -> np.ndarray:
 
 
 def grafted(tree: Tree, label: str, subtree: Tree) -> Tree:
-    """The tree with `subtree` in place of every leaf that has this label."""
+    """Return the tree with `subtree` in place of every leaf that has this label."""
     if isinstance(tree, str):
         return subtree if tree == label else tree
     return tree | {side: grafted(tree[side], label, subtree) for side in ("below", "above")}
 
 
 def rules(tree: Tree, indent: str = "") -> Iterator[str]:
-    """The tree as lines of nested conditions."""
+    """Yield the tree as lines of nested conditions."""
     if isinstance(tree, str):
         yield indent + (tree or "(left open)")
     else:
@@ -95,7 +99,7 @@ def rules(tree: Tree, indent: str = "") -> Iterator[str]:
 
 
 def checked_labels(tree: object, features: Collection[str], depth: int = 0) -> set[str]:
-    """The labels of a tree from an untrusted source. Raises ValueError if it is malformed."""
+    """Validate a tree read from a file, and return its labels. Raises ValueError if malformed."""
     if isinstance(tree, str):
         return {tree}
     if not isinstance(tree, dict) or set(tree) != {"feature", "threshold", "below", "above"}:
@@ -111,7 +115,10 @@ def checked_labels(tree: object, features: Collection[str], depth: int = 0) -> s
 
 
 def _short_threshold(values: np.ndarray, threshold: float) -> float:
-    """A number of few digits that parts the values as `threshold` does, mid-gap on a log scale."""
+    """Return a number of few digits that splits the values as `threshold` does.
+
+    It lies near the middle of the gap between the two sides, on a log scale if they are positive.
+    """
     wide = values.astype(np.float64)
     low, high = wide[wide <= threshold].max(), wide[wide > threshold].min()
     middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
