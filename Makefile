@@ -2,14 +2,24 @@ PYTHON ?= python3
 VENV := .venv
 OLDEST := .venv/oldest
 ACTIVE := PATH="$(CURDIR)/$(VENV)/bin:$$PATH"
+PYTEST := $(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
-.PHONY: run test test-oldest lint install gpu-check pins
+.PHONY: run quick test test-oldest lint install gpu-check pins
 
 run: install
 	$(ACTIVE) snakemake --cores all $(ARGS)
 
+# These start whole workflows, clusters or virtual machines, or compile many kernels.
+SLOW := gpu_check pipeline placement slurm test_manual.py graph/networkx/test_backend.py \
+	graph/toolbox/test_against_networkx.py mining/test_wide_and_sparse.py monitor/test_accuracy.py \
+	reductions/cuda reductions/test_random_loops.py report/test_in_a_browser.py \
+	$(patsubst %,snakemake/test_%.py,differential faults fitting phase_packing unedited_workflows)
+
+quick: install
+	$(PYTEST) -m "not cuda" $(SLOW:%=--ignore=tests/%) $(ARGS)
+
 test: install $(VENV)/snakemakes
-	$(ACTIVE) pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # The same tests, in an environment of its own with the oldest libraries that pyproject.toml allows.
 test-oldest:

@@ -124,10 +124,13 @@ def _count_degrees(offsets: np.ndarray) -> np.ndarray:
     most = 0
     for vertex in range(len(offsets) - 1):
         most = max(most, offsets[vertex + 1] - offsets[vertex])
-    histogram = np.zeros(most + 1, np.int64)
+    # In a mesh each count would wait for the one before, so neighbours count in separate copies.
+    copies = 4 if most < 1024 else 1
+    counts = np.zeros((most + 1, copies), np.int64)
     for vertex in range(len(offsets) - 1):
-        histogram[np.uint64(offsets[vertex + 1] - offsets[vertex])] += 1
-    return histogram
+        degree = np.uint64(offsets[vertex + 1] - offsets[vertex])
+        counts[degree, np.uint64(vertex & (copies - 1))] += 1
+    return counts.sum(axis=1) if copies > 1 else counts.ravel()
 
 
 @jit(nogil=True)

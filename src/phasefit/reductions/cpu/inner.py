@@ -257,8 +257,8 @@ def _unchecked(node: ir.Stmt, proved: set[Expr]) -> ir.Stmt:
             value = unwrapped(value)
         return ir.map_operands(value, plain)
 
-    def sift(block: Block) -> Block:
+    def without_checks(block: Block) -> Block:
         kept = (n for n in block if not (isinstance(n, ir.Check) and n.condition in proved))
         return tuple(_unchecked(each, proved) for each in kept)
 
-    return ir.map_blocks(ir.map_operands(node, plain), sift)
+    return ir.map_blocks(ir.map_operands(node, plain), without_checks)

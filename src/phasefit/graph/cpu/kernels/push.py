@@ -2,7 +2,7 @@
 
 On graphs of low degree the time goes to mispredicted branches: whether a row has ended, whether
 an edge matters. So where the function is straight-line code, short rows are copied to a stage in
-groups of four, surplus and all. The stage is then sifted and delivered in loops without a branch.
+groups of four, surplus and all. Loops without a branch then compact the stage and deliver it.
 """
 
 from phasefit.graph.cpu.kernels import vertices
@@ -118,7 +118,7 @@ class _Push(Function):
         self._call_flush(staged)
 
     def flush(self) -> "_Push":
-        """Sift the first `end` staged edges, and deliver those that are left."""
+        """Drop those of the first `end` staged edges that have no effect, and deliver the rest."""
         code, operator, kept = self.code, self._operator, self.counter()
         with code.count(0, END) as position:
             row = self._bind_staged(position)
