@@ -25,6 +25,7 @@ _GAP_PROGRAMS = {
     "pagerank": "pr",
     "connected_components": "cc",
     "betweenness": "bc",
+    "triangles": "tc",
 }
 # What a program prints of its answer when asked with -a, and the same count from our answer.
 _GAP_SUMMARIES: dict[str, tuple[str, Callable[[np.ndarray], Any]]] = {
@@ -96,6 +97,8 @@ def gap(binaries: Path, algorithm: str, forms: Forms, case: Case, threads: int) 
     arguments = forms.by_position(case)
     plain = not (arguments.get("weighted") or arguments.get("personalization"))
     require(plain and arguments.get("damping", 0.85) == 0.85, "GAP does not have these options")
+    if algorithm == "triangles":
+        require(not forms.data.directed, "GAP counts triangles only in undirected graphs")
     program = Gap(binaries, forms, threads)
     source = np.ravel(arguments[start])[0] if (start := case.algorithm.start) else None
     if algorithm == "sssp":
