@@ -1,4 +1,8 @@
-"""What a back end is given, and what it implements. `graph.cpu` and `graph.cuda` are the two."""
+"""The interface between the engine and its two back ends, `graph.cpu` and `graph.cuda`.
+
+The engine describes a run as a `Job`. `Backend.start` turns that into a `Run`, which is either
+taken to its end or, for tracing and tuning, advanced a few iterations at a time.
+"""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -22,7 +26,7 @@ from phasefit.graph.storage import Graph
 if TYPE_CHECKING:
     from phasefit.graph.programs import Program
 
-# One iteration of a trace. Its time covers the frontier's conversion, but not the selection.
+# One iteration of a trace. Its time includes converting the frontier, but not choosing a schedule.
 TRACE_RECORD = np.dtype(
     [
         ("seconds", np.float64),
@@ -32,12 +36,13 @@ TRACE_RECORD = np.dtype(
     ],
     align=True,
 )
-LEVELS_OVERFLOW = -1  # A failure beside the program's own checks, which count from 1.
-TABLE_OVERFLOW = 2**31 - 1  # Another, which only a GPU meets.
+# A failed run reports the number of one of the program's checks, from 1, or one of these.
+LEVELS_OVERFLOW = -1
+TABLE_OVERFLOW = 2**31 - 1  # Only on a GPU, where `g.table()` is a hash table.
 
 
 def shape_of(kind: nodes.Storage, vertices: int, edges: int) -> tuple[int, ...]:
-    """The shape of an array that a program makes, on a graph of this size."""
+    """Return the shape of an array that a program makes, on a graph of this size."""
     if kind.scope == "edge":
         return (edges, kind.width) if kind.width > 1 else (edges,)
     return (vertices, kind.width) if len(kind.shape) > 1 else (vertices,)
@@ -54,7 +59,7 @@ def check_length(parameter: str, array: np.ndarray, kind: nodes.Storage, graph: 
 
 
 def failure_of(code: Translation, number: int) -> Exception:
-    """The error for the failure with which a run of this program has ended."""
+    """Return the exception for a run of `code` that failed with this number."""
     if number == TABLE_OVERFLOW:
         return ValueError(f"{code.name} set more than g.degree(v) + 1 entries of a table")
     if number == LEVELS_OVERFLOW:
@@ -72,13 +77,13 @@ class Job:
 
     code: Translation
     layout: Layout
-    # By the names that `code` has for them, and as the layout numbers the vertices.
+    # The scalar and the array arguments, by their names in `code` and in the layout's numbering.
     numbers: Mapping[str, float]
     inputs: Mapping[str, np.ndarray]
     policy: Policy
-    choices: dict[str, str]  # Those that hold for the whole run: method, layout and numbers.
-    features: np.ndarray  # The graph's, in a vector that the run may write to.
-    window: float = np.inf  # The priority window's first width.
+    choices: dict[str, str]  # The choices for the whole run: method, layout and parameters.
+    features: np.ndarray  # The graph's features. The run adds those of each iteration.
+    window: float = np.inf  # The first width of the priority window, as Δ in delta-stepping.
 
     def shape(self, array: str) -> tuple[int, ...]:
         if array in self.inputs:
@@ -87,13 +92,13 @@ class Job:
         return shape_of(self.code.arrays[array], len(rows.ids), len(rows.outgoing.neighbors))
 
     def frame(self) -> np.ndarray:
-        """The driver's variables at its start. The back end adds the arrays' addresses."""
+        """Return the driver's variables at its start. The back end adds the arrays' addresses."""
         words = np.zeros(len(self.code.slots), np.int64)
         self.write_frame(words)
         return words
 
     def write_frame(self, words: Any) -> None:
-        """Write the driver's first variables to a zeroed buffer of int64."""
+        """As `frame`, into a zeroed buffer of int64."""
         code, rows = self.code, self.layout.rows
         slots = code.slots
         words[slots[nodes.NUM_VERTICES.name]] = len(rows.ids)
@@ -110,7 +115,7 @@ class Job:
                     words[slots[extent_name(name, axis)]] = size
 
     def answer(self, frame: Any, arrays: Mapping[str, Any]) -> Any:
-        """What the program returns, from its last frame and the arrays among its results."""
+        """Return the program's result, given its final frame and its result arrays by name."""
         code = self.code
         values: Sequence[Any] = [
             arrays[name]
@@ -125,7 +130,7 @@ class Job:
 
 
 class Run(Protocol):
-    """A job in progress, which stands before an iteration or at its end."""
+    """A job in progress. It is paused before an iteration, or has finished."""
 
     @property
     def finished(self) -> bool: ...
@@ -134,30 +139,30 @@ class Run(Protocol):
         """Run all remaining iterations as the policy chooses."""
 
     def advance(self, iterations: int, choice: np.ndarray | None = None) -> np.ndarray:
-        """Run up to so many iterations, under `choice` if given. Returns their TRACE_RECORDs."""
+        """Run at most `iterations`, under `choice` if given, and return their TRACE_RECORDs."""
 
     def snapshot(self) -> object:
-        """A copy of all that iterations change."""
+        """Return a copy of all the state that iterations change."""
 
     def restore(self, snapshot: object) -> None:
         """Return to a snapshot of this run, any number of times."""
 
     def result(self) -> Any:
-        """The finished run's answer on the host, aligned with the graph's ids. It ends the run."""
+        """Return the finished run's answer on the host, aligned with the ids. This ends the run."""
 
     def result_on_device(self) -> Any:
-        """The same answer where it was computed: on a GPU, with CuPy arrays."""
+        """As `result`, but a GPU's arrays stay on it, as CuPy arrays."""
 
 
 class Backend(Protocol):
     def start(self, job: Job) -> Run:
-        """Allocate what a run needs."""
+        """Allocate what the job needs, and return its run before the first iteration."""
 
     def build(self, program: "Program") -> None:
-        """Compile into the cache, without a graph, what runs of this program usually need."""
+        """Compile the program's usual kernels into the cache. This needs no graph."""
 
 
 @cache
 def backend(device: str) -> Backend:
-    """The back end of a resolved device."""
+    """Return the back end of "cpu" or "cuda"."""
     return cast(Backend, import_module(f"phasefit.graph.{device}"))

@@ -1,4 +1,9 @@
-"""Programs: drivers over the operators, translated when they are first called with given types."""
+"""`graph.program`: makes a driver callable, and translates it for each set of argument types.
+
+A call goes through `Program.bind`, which turns vertex ids into positions and describes each
+argument by an `Argument`. Those descriptions are the key of a `Variant`, which holds the translated
+code and is made on first use. `engine` then runs it.
+"""
 
 import functools
 import inspect
@@ -30,7 +35,7 @@ from phasefit.translate.source import python_function
 _ROLES: dict[Any, str] = {Vertex: VERTEX, Vertices: "vertices", float: "real"}
 _ROLES |= {VertexArray: "vertex array", EdgeArray: "edge array"}
 _ROLES_BY_NAME = {"source": VERTEX, "target": VERTEX, "sources": "vertices", "targets": "vertices"}
-_ENGINES_OWN = ("device", "schedule", "keep_on_device")
+_RESERVED_PARAMETERS = ("device", "schedule", "keep_on_device")
 
 _A_VERTEX, _AN_INTEGER, _A_REAL = (
     Argument(VERTEX),
@@ -44,23 +49,23 @@ Methods = Mapping[str, tuple[Callable[..., Any], Options]]
 
 
 class Variant:
-    """A program for one set of argument types, with a translation for each method."""
+    """A program specialised for one set of argument types, with a translation for each method."""
 
     def __init__(
         self, name: str, methods: Mapping[str, Translation], parameters: list[str]
     ) -> None:
         self.methods, self.traits, self._parameters = methods, traits_of(name, methods), parameters
         code = next(iter(methods.values()))
-        # The parameters that list vertices from each of which the driver searches.
+        # The parameters that are lists of sources, with a search from each.
         self.searched = [
-            each for each, array in code.parameters.items() if array in code.looped_over
+            each for each, array in code.parameters.items() if array in code.source_lists
         ]
-        frugal = (method for method, each in methods.items() if not each.needs_incoming)
-        self.method_without_incoming = next(frugal, None)
+        without_incoming = (method for method, each in methods.items() if not each.needs_incoming)
+        self.method_without_incoming = next(without_incoming, None)
 
     @functools.cached_property
     def serial(self) -> SerialProgram:
-        """The form for small graphs."""
+        """The program as one single-threaded function, for small graphs."""
         method = self.method_without_incoming or next(iter(self.methods))
         return SerialProgram(self.methods[method], self._parameters)
 
@@ -82,12 +87,12 @@ class Program:
         self._required = {each.name for each in parameters if each.default is each.empty}
         are_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
         self._positional_count = len(parameters) if are_plain else -1
-        # Nobody changes the globals of our own algorithms, so a call need not look at them.
-        self._may_change = not driver.__module__.startswith("phasefit.graph.algorithms.")
+        # A user's globals may change between calls. Those of our own algorithms never do.
+        self._checks_globals = not driver.__module__.startswith("phasefit.graph.algorithms.")
         self._variants: dict[tuple[Argument, ...], Variant] = {}
         for parameter in parameters:
             starred = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            if starred or parameter.name in _ENGINES_OWN:
+            if starred or parameter.name in _RESERVED_PARAMETERS:
                 raise InputError(f"{name}: a program cannot have the parameter `{parameter}`")
 
     def __call__(self, graph: Graph, /, *args: Any, **named: Any) -> Any:
@@ -102,9 +107,14 @@ class Program:
         return self.usual_variant().traits
 
     def usual_variant(self) -> Variant:
-        """The one for its defaults and annotations, or failing that the one last made."""
+        """Return the variant for the default arguments and the annotations.
+
+        If that cannot be translated, it returns the variant that was made last.
+        """
         try:
-            examples = map(_example, self._signature.parameters.values(), self.roles.values())
+            examples = map(
+                _example_argument, self._signature.parameters.values(), self.roles.values()
+            )
             return self._variant(tuple(examples))
         except TranslationError:
             if not self._variants:
@@ -114,7 +124,7 @@ class Program:
     def bind(
         self, graph: Graph, args: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[Variant, dict[str, Any]]:
-        """The variant for a call, and the arguments by name, with ids turned into vertices."""
+        """Return a call's variant, and its arguments by name with ids turned into vertices."""
         if named or len(args) != self._positional_count:
             args = self._in_order(args, named)
         kinds, values = [], {}
@@ -122,13 +132,13 @@ class Program:
             if role == VERTEX:
                 kind, values[name] = _A_VERTEX, graph.index_of(value)
             else:
-                kind, values[name] = _converted(graph, name, role, value)
+                kind, values[name] = _convert_argument(graph, name, role, value)
             kinds.append(kind)
         found = self._variants.get(key := tuple(kinds))
-        return self._variant(key) if found is None or self._may_change else found, values
+        return self._variant(key) if found is None or self._checks_globals else found, values
 
     def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """Every parameter's value, in order. `inspect` is slow, so it only sees unusual calls."""
+        """Return every parameter's value, in order. Only unusual calls need the slow `inspect`."""
         given = dict(zip(self._defaults, args, strict=False), **named)
         if self._positional_count >= 0 and len(given) == len(args) + len(named):
             values = self._defaults | given
@@ -142,7 +152,7 @@ class Program:
         return list(bound.arguments.values())
 
     def from_sources(self, sources: Iterable[Any]) -> dict[str, Any]:
-        """Arguments that hand these ids to its parameters for vertices, in order."""
+        """Return keyword arguments that give these ids to its vertex parameters, in order."""
         if isinstance(sources, str) or not isinstance(sources, Iterable):
             raise InputError(f"sources must be a list of vertex ids, such as [{sources!r}]")
         left, arguments = list(sources), {}
@@ -181,10 +191,11 @@ def program(
     checked: bool = True,
     undirected: bool = False,
 ) -> Any:
-    """Make a program of a driver: a function of the graph's operators and its own parameters.
+    """Turn a driver into a `Program`. A driver is a function of `g` and its own parameters.
 
-    Without `checked`, indices are trusted. With `undirected`, it sees a directed graph with each
-    edge in both directions and no weights. docs/operators.md says what a driver may do.
+    With `checked=False`, indices are not checked. With `undirected=True`, the program sees a
+    directed graph with each edge in both directions and no weights. docs/operators.md says what a
+    driver may do.
     """
     if driver is None:
         return functools.partial(program, name=name, checked=checked, undirected=undirected)
@@ -197,6 +208,7 @@ def program(
 
 
 def _role(parameter: inspect.Parameter) -> str:
+    """Return what a parameter holds, judged by its annotation, its default or its name."""
     for annotation, role in _ROLES.items():
         if parameter.annotation in (annotation, annotation | None):
             return role
@@ -205,27 +217,30 @@ def _role(parameter: inspect.Parameter) -> str:
     return _ROLES_BY_NAME.get(parameter.name, "")
 
 
-def _example(parameter: inspect.Parameter, role: str) -> Argument:
+def _example_argument(parameter: inspect.Parameter, role: str) -> Argument:
+    """Return a likely argument for a parameter, with which to compile before any call."""
     if role in (VERTEX, "vertices"):
         return _A_VERTEX if role == VERTEX else _SOME_VERTICES
     value = parameter.default
     if value is parameter.empty:
         is_array = role.endswith("array") or parameter.annotation is np.ndarray
         value = np.zeros(1) if is_array else False if parameter.annotation is bool else 0
-    return _kind(parameter.name, role, value)[0]
+    return _convert_value(parameter.name, role, value)[0]
 
 
-def _converted(graph: Graph, name: str, role: str, value: Any) -> tuple[Argument, Any]:
+def _convert_argument(graph: Graph, name: str, role: str, value: Any) -> tuple[Argument, Any]:
+    """Return an argument's description and its value as a run takes it. Ids become positions."""
     if role == "vertices":
         if isinstance(value, str) or not isinstance(value, Iterable):
             raise InputError(f"{name} must be a list of vertex ids, such as [{value!r}]")
         if value is graph.ids:
             return _SOME_VERTICES, np.arange(graph.num_vertices, dtype=np.int32)
         return _SOME_VERTICES, np.array([graph.index_of(each) for each in value], np.int32)
-    return _kind(name, role, value)
+    return _convert_value(name, role, value)
 
 
-def _kind(name: str, role: str, value: Any) -> tuple[Argument, Any]:
+def _convert_value(name: str, role: str, value: Any) -> tuple[Argument, Any]:
+    """As `_convert_argument`, for a constant, a number or an array."""
     if value is None or type(value) is bool:
         return _COMMON_CONSTANTS[value], value
     if isinstance(value, (str, type, np.dtype)):

@@ -32,12 +32,12 @@ from phasefit.graph.storage import Graph
 Function = Callable[..., Any]
 
 _VALUE_TYPES = ("int32", "int64", "float32", "float64")
-_LIMITS = ("parameter", "tolerance", "max_iterations")
+_ROUNDS_OPTIONS = ("parameter", "tolerance", "max_iterations")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Template(ABC):
-    """What all four share. An unweighted edge has weight 1."""
+    """The base of the four templates. An unweighted edge has weight 1."""
 
     name: str
     dtype: Any
@@ -62,12 +62,12 @@ class Template(ABC):
         return self.program.traits
 
     def run(self, graph: Graph, sources: Iterable[Any], **options: Any) -> Any:
-        for name in set(_LIMITS) - self.program.roles.keys():
+        for name in set(_ROUNDS_OPTIONS) - self.program.roles.keys():
             options.pop(name, None)
         return self.program(graph, *self._sources(sources, self.most_sources), **options)
 
     def _sources(self, sources: Iterable[Any], most: float) -> list[Any]:
-        """The program's positional arguments."""
+        """Check that there are at most `most` sources, and return the positional arguments."""
         if isinstance(sources, str) or not isinstance(sources, Iterable):
             raise InputError(f"sources must be a list of vertex ids, such as [{sources!r}]")
         sources = list(sources)
@@ -77,7 +77,7 @@ class Template(ABC):
         return [sources] if most else []
 
     def _methods(self) -> Methods:
-        """Each template's contract already rules out races, so the translator may trust it."""
+        """Return the one driver. It is trusted, since a template's contract rules out races."""
         return {"": (self._driver(), Options(checked=False, trusted=True))}
 
     @abstractmethod
@@ -101,8 +101,10 @@ def _start_value(g: Operators, start: Function, vertex: int, is_source: bool) ->
     return start(np.int32(g.position(vertex)), np.bool_(is_source))
 
 
-def _begin(g: Operators, start: Function, active: Function, dtype: Any, sources: Any) -> Any:
-    """The first values and the first frontier."""
+def _initial_state(
+    g: Operators, start: Function, active: Function, dtype: Any, sources: Any
+) -> Any:
+    """Return the array of first values, and the first frontier."""
     values = g.vertex_array(dtype, lambda v: dtype(_start_value(g, start, v, False)))
     if len(sources):
         values[sources[0]] = dtype(_start_value(g, start, sources[0], True))
@@ -125,7 +127,7 @@ class Search(Traversal):
         dtype = self.dtype.type
 
         def search(g: Operators, sources: Vertices) -> Any:
-            values, frontier = _begin(g, start, active, dtype, sources)
+            values, frontier = _initial_state(g, start, active, dtype, sources)
 
             def settle(u: int, v: int, weight: float) -> None:
                 old = values[v]
@@ -164,16 +166,16 @@ class Relaxation(Traversal):
         if not self.labels:
             return super().run(graph, sources, **options)
         self._sources(sources, 0)
-        kept = {name: value for name, value in options.items() if name not in _LIMITS}
+        kept = {name: value for name, value in options.items() if name not in _ROUNDS_OPTIONS}
         return components.labelled(self.program, graph, **kept)
 
     def _driver(self) -> Function:
         start, active, emit, combine = self.start, self.active, self.emit, self.combine
         dtype, priority = self.dtype.type, self.priority
-        self._refuse_counting()
+        self._require_idempotent()
 
         def relaxation(g: Operators, sources: Vertices) -> Any:
-            values, frontier = _begin(g, start, active, dtype, sources)
+            values, frontier = _initial_state(g, start, active, dtype, sources)
 
             def relax(u: int, v: int, weight: float) -> None:
                 if active(values[u]):
@@ -189,14 +191,17 @@ class Relaxation(Traversal):
 
         return relaxation
 
-    def _refuse_counting(self) -> None:
-        """How often a message arrives depends on the schedule, so that must not matter."""
+    def _require_idempotent(self) -> None:
+        """Refuse a `combine` that a repeated message changes, by trying it on a few values.
+
+        How often a message arrives depends on the schedule.
+        """
         for old, message in itertools.product(np.array([1, 2, 7], self.dtype), repeat=2):
             once = twice = None
             with contextlib.suppress(Exception):  # The translator will say what is wrong with it.
                 first = self.combine(old, message)
                 once, twice = first, self.combine(first, message)
-            if once != twice and once == once:
+            if once != twice and once == once:  # NaN differs even from itself.
                 raise InputError(
                     f"{self.name}: combine({old}, {message}) is {once}, and the same message again "
                     f"makes it {twice}. A Relaxation's combine must pick the better value, as min "

@@ -1,4 +1,4 @@
-"""A record of every iteration: what the trees could see, what was chosen, and how long it took."""
+"""Records each iteration of a run: its features, the schedule that was chosen, and its time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ def is_on() -> bool:
 
 
 def finish(run: Run, job: Job) -> None:
-    """Take a run to its end, and trace it if that is wanted."""
+    """Run to the end. Inside `traced`, also add the run's table to the list."""
     tables = _traces.get()
     if tables is None:
         run.finish()

@@ -1,7 +1,15 @@
-"""The last step before a back end: arrays of one dimension, and a driver that can be resumed.
+"""The last pass: linearises array indices, and turns the driver into a resumable routine.
 
-The driver keeps all its variables in memory, and has no `for` loop and no operator left in it. At
-each `Call` it returns to the back end, which runs that operator and resumes it.
+A back end runs the operators, so the driver must stop at each one and be resumed afterwards, like a
+coroutine. `frontier = g.edge_map(frontier, f)` becomes:
+
+    call_input = frontier
+    call_output = the first set buffer that no variable holds
+    Call(0)  # The back end runs operator number 0, and resumes here.
+    frontier = call_output
+
+For this, all of the driver's variables are kept in memory, and its `for` loops become `while` loops
+with explicit counters. In every routine, `a[v, k]` becomes `a[v * width + k]`.
 """
 
 from collections.abc import Sequence
@@ -11,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from phasefit.graph.operators import nodes, updates
-from phasefit.graph.operators.driver import IN_RANGE
+from phasefit.graph.operators.driver_lowering import IN_RANGE
 from phasefit.graph.operators.nodes import INPUT, OUTPUT, RECEIVERS, Operator, Routine, rewrite
 from phasefit.translate import ir
 from phasefit.translate.ir import INT, Apply, Block, Expr, Var
@@ -20,11 +28,12 @@ _UNSIGNED = np.dtype(np.uint64)
 
 
 def extent_name(array: str, axis: int) -> str:
-    """The variable that holds one extent of a table."""
+    """Return the name of the variable that holds an array's length along `axis`."""
     return f"{array}.shape{axis}"
 
 
 def set_variables(driver: Block) -> list[str]:
+    """Return the names of the driver's variables that hold vertex sets."""
     names = {node.output for node in nodes.operators_in(driver) if node.output}
     copies = [node for node in ir.walk(driver) if isinstance(node, ir.Assign)]
     while new := {n.name for n in copies if getattr(n.value, "name", None) in names} - names:
@@ -33,6 +42,8 @@ def set_variables(driver: Block) -> list[str]:
 
 
 class Flattening:
+    """Flattens one driver, and collects its `operators` in the order of their numbers."""
+
     def __init__(self, types: updates.Types, sets: Sequence[str]) -> None:
         self._types, self._sets = types, sets
         self.operators: list[Operator] = []
@@ -41,6 +52,7 @@ class Flattening:
         return rewrite(block, lambda node: self._resumable(self._statement(node)))
 
     def _resumable(self, node: ir.Stmt) -> Block:
+        """Replace an operator by a Call with its operands, and a `for` by a `while`."""
         if isinstance(node, ir.For):
             return self._as_while(node)
         if not isinstance(node, Operator):
@@ -57,11 +69,14 @@ class Flattening:
         return *before, nodes.Call(where, len(self.operators) - 1), *after
 
     def _choose_buffer(self, where: ir.Location) -> Block:
-        """The first buffer that no variable holds. There is one more buffer than variables."""
+        """Return the code that sets OUTPUT to the first buffer that no variable holds.
+
+        There is one more buffer than there are set variables, so one is always free.
+        """
         free: list[Expr] = [ir.predicate("not_equal", Var(INT, n), OUTPUT) for n in self._sets]
         found = ir.If(where, updates.all_of(free), (ir.Break(where),))
-        onward = ir.Assign(where, OUTPUT.name, _plus(OUTPUT, ir.integer(1)))
-        return ir.Assign(where, OUTPUT.name, ir.integer(0)), ir.While(where, (found, onward))
+        try_next = ir.Assign(where, OUTPUT.name, _plus(OUTPUT, ir.integer(1)))
+        return ir.Assign(where, OUTPUT.name, ir.integer(0)), ir.While(where, (found, try_next))
 
     def _as_while(self, loop: ir.For) -> Block:
         where, counter, stop = loop.where, Var(INT, loop.counter), Var(INT, f"{loop.counter}.stop")
@@ -83,26 +98,28 @@ class Flattening:
 
     def _statement(self, node: ir.Stmt) -> ir.Stmt:
         node = ir.map_operands(node, self._expression)
-        return self._access(node) if isinstance(node, ir.Store | ir.Accumulate) else node
+        return self._linearized(node) if isinstance(node, ir.Store | ir.Accumulate) else node
 
     def _expression(self, value: Expr) -> Expr:
         value = ir.map_operands(value, self._expression)
         match value:
             case ir.Extent(_, array, axis):
                 return self._extent(array, axis)
-            case Apply(_, op, args) if op == IN_RANGE:
+            case Apply(_, op, args) if op == IN_RANGE:  # As unsigned, a negative index is large.
                 return ir.predicate("less", *(ir.Cast(_UNSIGNED, each) for each in args))
             case ir.Load(_, "out_degrees" | "in_degrees" as array, (vertex,)):
                 offsets = array.replace("degrees", "offsets")
                 ends = (ir.Load(INT, offsets, (v,)) for v in (_plus(vertex, ir.integer(1)), vertex))
                 return Apply(INT, "subtract", tuple(ends), weak=True)
             case ir.Load():
-                return self._access(value)
+                return self._linearized(value)
         return value
 
-    def _access(self, access: Any) -> Any:
+    def _linearized(self, access: Any) -> Any:
+        """Return a load or a store with a single index."""
         kind, (flat, *rest) = self._types[access.array], access.indices
         if isinstance(kind, nodes.Storage) and kind.scope in ("edge", "supplied") and rest:
+            # The indices are a vertex and a position in its row of edges.
             side = "in" if access.array.startswith("in_") and kind.scope == "supplied" else "out"
             first = _times(ir.Load(INT, f"{side}_offsets", (flat,)), ir.integer(kind.width))
             return replace(access, indices=(_plus(first, rest[0]),))

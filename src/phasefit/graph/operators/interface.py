@@ -1,6 +1,7 @@
-"""What a program may call, for editors and type checkers. docs/operators.md has the rules.
+"""Declares what a program may call, for editors and type checkers. See docs/operators.md.
 
-Python never runs a driver, so these classes have no instances. `lowering` gives them meaning.
+A driver is translated and never run by Python, so these classes have no instances. `lowering`
+implements their methods.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ Function = Callable[..., Any]
 
 
 class VertexSet(Protocol):
-    """Some of the graph's vertices, in no order. It never changes."""
+    """An immutable, unordered set of the graph's vertices."""
 
     def __len__(self) -> int: ...
 
@@ -33,7 +34,7 @@ class Levels(Protocol):
 
 
 class Forest(Protocol):
-    """Disjoint sets of vertices (union-find). One operator call may unite or ask, not both."""
+    """Disjoint sets of vertices (union-find). An operator call may not both unite and look up."""
 
     def unite(self, a: int, b: int) -> None:
         """Merge the sets of two vertices."""
@@ -66,9 +67,9 @@ class Operators(Protocol):
         """Disjoint sets, with each vertex alone."""
 
     def table(self) -> Any:
-        """In `f(v)`: an int32 for each vertex, all 0 at first, that only this call sees.
+        """In `f(v)`: a scratch table with an int32 for each vertex, all 0 and private to this call.
 
-        At most `g.degree(v) + 1` of them may ever be set to anything else.
+        At most `g.degree(v) + 1` of its entries may ever be set to another value.
         """
 
     def edge_map(
@@ -82,7 +83,10 @@ class Operators(Protocol):
         priority: Function | None = None,
         goal: int | None = None,
     ) -> VertexSet:
-        """Call `function(u, v[, weight[, edge]])` on the frontier's edges. Gives each updated v."""
+        """Call `function(u, v[, weight[, edge]])` for each edge from a `u` in the frontier.
+
+        Returns the set of the `v` that it updated.
+        """
 
     def vertex_map(self, vertices: VertexSet, function: Function) -> None:
         """Call `function(v)` for each vertex."""
@@ -108,25 +112,25 @@ class Operators(Protocol):
         """
 
     def position(self, vertex: int) -> int:
-        """The vertex as a number. Unlike `vertex` itself, this does not rule out a layout."""
+        """The vertex's position in `ids`. Using it as a number still allows a renumbered layout."""
 
     def degree(self, vertex: int) -> int:
         """How many edges leave a vertex."""
 
     def neighbors(self, vertex: int) -> Any:
-        """Where they lead, in ascending order."""
+        """The vertices to which a vertex's edges lead, in ascending order."""
 
     def weights(self, vertex: int) -> Any:
-        """Their weights."""
+        """The weights of the edges that leave a vertex, in the order of `neighbors`."""
 
     def in_degree(self, vertex: int) -> int:
         """How many edges enter a vertex."""
 
     def in_neighbors(self, vertex: int) -> Any:
-        """Where they come from, in ascending order."""
+        """The vertices from which edges lead to a vertex, in ascending order."""
 
     def in_weights(self, vertex: int) -> Any:
-        """Their weights."""
+        """The weights of the edges that enter a vertex, in the order of `in_neighbors`."""
 
     def row(self, array: Any, vertex: int) -> Any:
         """The part of an edge array that belongs to the edges that leave a vertex."""

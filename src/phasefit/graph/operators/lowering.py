@@ -1,4 +1,12 @@
-"""Lowers the calls of `interface`. Each method here has the name and parameters of one there."""
+"""Lowers a driver's operator calls to the statements of `nodes`.
+
+`g.edge_map(frontier, relax)` becomes an EdgeMap, whose routine is `relax` with every helper
+inlined. Other calls are built from the same few statements: `g.vertex_array(np.int32, -1)` declares
+an array and emits a VertexMap that fills it.
+
+`GraphLowering` recognises the calls, and `OperatorCalls` has a method for each, with the name and
+the parameters that it has in `interface`.
+"""
 
 import ast
 import inspect
@@ -10,7 +18,13 @@ from typing import Any
 import numpy as np
 
 from phasefit.graph.operators import interface, nodes, updates
-from phasefit.graph.operators.driver import Driver, Forest, Levels, VertexSet, wide
+from phasefit.graph.operators.driver_lowering import (
+    DriverLowering,
+    Forest,
+    Levels,
+    VertexSet,
+    accumulator_type,
+)
 from phasefit.graph.operators.nodes import EVERYONE, INDEX, VERTEX, Routine, Storage, VertexMap
 from phasefit.translate import ir
 from phasefit.translate.arithmetic import is_supported
@@ -19,10 +33,10 @@ from phasefit.translate.ir import BOOL, INT, Const, Expr, Var
 from phasefit.translate.values import Call, Static, Value, View
 
 GRAPH = Static(interface.Operators)  # A driver's first argument.
-MOST_TOTALS = 8
+MOST_TOTALS = 8  # The most numbers that one `g.sum`, `g.min` or `g.max` reduces.
 
 _NONE, _FALSE, _ZERO, _ONE = Static(None), Const(BOOL, False), ir.integer(0), ir.integer(1)
-_FACTS: dict[str, Value] = {
+_GRAPH_ATTRIBUTES: dict[str, Value] = {
     "num_vertices": nodes.NUM_VERTICES,
     "num_edges": nodes.NUM_EDGES,
     "directed": nodes.DIRECTED,
@@ -31,11 +45,15 @@ _FACTS: dict[str, Value] = {
 
 
 @dataclass(frozen=True)
-class _Method:
+class _BoundMethod:
+    """The value of an expression such as `g.edge_map`. `lower` emits a call of it."""
+
     lower: Callable[..., Value]
 
 
-class GraphLowering(Driver):
+class GraphLowering(DriverLowering):
+    """The front end for a whole program: a driver, with the attributes and methods of `g`."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.combiners: dict[str, nodes.Combiner] = {}
@@ -44,22 +62,22 @@ class GraphLowering(Driver):
 
     def _attribute(self, owner: Value, name: str, node: ast.expr) -> Value:
         match owner:
-            case Static(interface.Operators) if name in _FACTS:
-                return _FACTS[name]
+            case Static(interface.Operators) if name in _GRAPH_ATTRIBUTES:
+                return _GRAPH_ATTRIBUTES[name]
             case Static(interface.Operators):
-                known, bound = interface.Operators, ()
-            case Static(Levels() | Forest() as held):
-                known, bound = getattr(interface, type(held).__name__), (held,)  # type: ignore[assignment]
+                protocol, bound = interface.Operators, ()
+            case Static(Levels() | Forest() as target):
+                protocol, bound = getattr(interface, type(target).__name__), (target,)  # type: ignore[assignment]
             case _:
                 return super()._attribute(owner, name, node)
-        if name.startswith("_") or name not in vars(known):
-            offered = ", ".join(each for each in vars(known) if not each.startswith("_"))
+        if name.startswith("_") or name not in vars(protocol):
+            offered = ", ".join(each for each in vars(protocol) if not each.startswith("_"))
             raise self.unsupported(node, f"Choose from {offered}.")
-        return Static(_Method(partial(getattr(Calls(self, node), name), *bound)))
+        return Static(_BoundMethod(partial(getattr(OperatorCalls(self, node), name), *bound)))
 
     def call(self, call: Call) -> Value:
         function, args, named, node, _ = call
-        if isinstance(function, _Method):
+        if isinstance(function, _BoundMethod):
             try:
                 inspect.signature(function.lower).bind(*args, **named)
             except TypeError as error:
@@ -67,8 +85,8 @@ class GraphLowering(Driver):
             self.loaded = call.pending
             return function.lower(*args, **named)
         match args:
-            case [Static(VertexSet() | Levels() as held) as value] if function is len:
-                self.counted.add(getattr(held, "handle", EVERYONE))
+            case [Static(VertexSet() | Levels() as target) as value] if function is len:
+                self.counted.add(getattr(target, "handle", EVERYONE))
                 return self.size(value) or _NONE
             case [Expr() as word] if getattr(function, "__name__", "") == "bitwise_count":
                 magnitude = self.cast(self.unary("absolute", self.as_integer(word, node)), INT)
@@ -81,7 +99,7 @@ class GraphLowering(Driver):
         return value
 
     def routine(self, function: Value, parameters: list[Value], node: ast.expr) -> Routine:
-        """Lower an operator's function, as called with these parameters."""
+        """Lower a call of an operator's function with these parameters, and return the routine."""
         if not isinstance(function, Static):
             raise self.unsupported(node, "Give the operator a function or a lambda.")
         outer, self.in_operator = self.in_operator, True
@@ -97,7 +115,10 @@ class GraphLowering(Driver):
         return Routine(tuple(body), values)
 
     def combiner(self, function: Value, dtype: np.dtype, idempotent: bool, node: ast.expr) -> str:
-        """The name of the update that a function of two values stands for."""
+        """Return the name of the update that a function of `g.combine` stands for.
+
+        A function such as `min` gives the built-in update. Any other is added to `combiners`.
+        """
         key = getattr(function, "value", None), dtype, idempotent
         if key not in self._combiner_names:
             old, value = (Var(dtype, self.declare(stem, dtype)) for stem in ("old", "value"))
@@ -105,10 +126,10 @@ class GraphLowering(Driver):
             if len(routine.results) != 1 or routine.writes():
                 raise self.unsupported(node, "Combine with a function that only returns a number.")
             routine = routine._replace(results=(self.cast(routine.results[0], dtype),))
-            routine = updates.tidied(routine, self.types)
+            routine = updates.forward_substituted(routine, self.types)
             if routine.reads() - {old.name, value.name, *map(ir.target, routine.statements())}:
                 raise self.unsupported(node, "Combine with a function of its two arguments alone.")
-            name = updates.plain_operator(routine, old, value)
+            name = updates.builtin_update(routine, old, value)
             if not name:
                 name = f"combine_{len(self.combiners)}"
                 self.combiners[name] = nodes.Combiner(old, value, routine, idempotent)
@@ -116,8 +137,8 @@ class GraphLowering(Driver):
         return self._combiner_names[key]
 
 
-class Calls:
-    """The methods of `g`, of a stack of levels and of a forest, at one place in the source."""
+class OperatorCalls:
+    """Lowers a method of `g`, of a stack of levels or of a forest, at one call site."""
 
     def __init__(self, lowering: GraphLowering, node: ast.expr) -> None:
         self._lowering, self._node, self._where = lowering, node, lowering.source.at(node)
@@ -167,6 +188,7 @@ class Calls:
             return self._emit_set(nodes.Single(self._where, self._vertex(vertices)))
         if len(vertices.shape) != 1:
             raise self._refuse("Give it a vertex, or an array of them.")
+        # An array may repeat a vertex, so its vertices are flagged and then filtered from all.
         flags = self.vertex_array(Static(bool))
         with lowering.nested() as body:
             vertex = self._vertex(lowering.load(lowering.item(vertices, INDEX)))
@@ -183,7 +205,7 @@ class Calls:
         return Static(Levels(number))
 
     def push(self, levels: Levels, vertices: Value) -> Static:
-        handle = self._lowering.listed(self._set(vertices)).handle
+        handle = self._lowering.materialized(self._set(vertices)).handle
         self._emit(nodes.OnLevels(self._where, handle, levels=levels.number, action="push"))
         return _NONE
 
@@ -206,7 +228,7 @@ class Calls:
         count = parameter_count(getattr(function, "value", None))
         if count not in (2, 3, 4):
             raise self._refuse("Give it a function of (u, v), (u, v, weight) or that and `edge`.")
-        routine = self._routine(function, nodes.SENDER, VERTEX, nodes.WEIGHT, nodes.EDGE, at=count)
+        routine = self._routine(function, *(nodes.SENDER, VERTEX, nodes.WEIGHT, nodes.EDGE)[:count])
         if routine.results:
             raise self._refuse(
                 "Let the edge function return nothing: the result is the vertices that it updates."
@@ -217,7 +239,7 @@ class Calls:
         if not self._is_none(visited):
             if not isinstance(stack := getattr(visited, "value", None), Levels):
                 raise self._refuse("Give `visited` a stack from g.levels().")
-            options["visited"], senders = stack.number, lowering.listed(senders)
+            options["visited"], senders = stack.number, lowering.materialized(senders)
         if not self._is_none(priority):
             options["priority"] = self._one_result(priority, ir.FLOAT)
         if not self._is_none(goal):
@@ -294,7 +316,10 @@ class Calls:
         return self._row(array.array, "out", vertex)
 
     def _row(self, array: str, side: str, vertex: Value) -> View:
-        """Until the IR is flattened, a row's element has the vertex and a position as indices."""
+        """Return a view of one vertex's edges in `array`. `side` is "out" or "in".
+
+        Until `flattening`, an element of it has two indices: the vertex, and a position in its row.
+        """
         lowering, kind = self._lowering, self._lowering.types[array]
         assert isinstance(kind, Storage)
         owner = lowering.hold(self._vertex(vertex))
@@ -306,7 +331,9 @@ class Calls:
         lowering, routine = self._lowering, self._routine(function, VERTEX)
         if not 1 <= len(routine.results) <= MOST_TOTALS:
             raise self._refuse(f"Let its function return from 1 to {MOST_TOTALS} numbers.")
-        values = tuple(lowering.cast(each, wide(each.dtype)) for each in routine.results)
+        values = tuple(
+            lowering.cast(each, accumulator_type(each.dtype)) for each in routine.results
+        )
         totals = tuple(
             Var(each.dtype, lowering.declare("total", each.dtype), weak=each.dtype.kind != "u")
             for each in values
@@ -322,6 +349,7 @@ class Calls:
         return view
 
     def _fill(self, view: View, fill: Value) -> None:
+        """Emit a vertex map that sets an array to a number, or to a function of the vertex."""
         lowering = self._lowering
         with lowering.nested() as body:
             if not isinstance(fill, Expr):
@@ -331,10 +359,11 @@ class Calls:
             lowering.store(lowering.item(view, VERTEX), fill)
         self._emit(VertexMap(self._where, EVERYONE, function=Routine(tuple(body))))
 
-    def _routine(self, function: Value, *parameters: Value, at: int | None = None) -> Routine:
-        return self._lowering.routine(function, list(parameters[:at]), self._node)
+    def _routine(self, function: Value, *parameters: Value) -> Routine:
+        return self._lowering.routine(function, list(parameters), self._node)
 
     def _one_result(self, function: Value, dtype: np.dtype | None) -> Routine:
+        """Lower a function of a vertex that returns one value, cast to `dtype` if that is given."""
         routine = self._routine(function, VERTEX)
         if len(routine.results) != 1:
             raise self._refuse("Let its function return one value for a vertex.")
@@ -354,11 +383,12 @@ class Calls:
             raise self._refuse("Call operators in the driver, not in another operator's function.")
 
     def _set(self, value: Value) -> VertexSet:
-        if not isinstance(held := getattr(value, "value", None), VertexSet):
+        if not isinstance(target := getattr(value, "value", None), VertexSet):
             raise self._refuse("Give it a set, such as g.vertices or g.set_of(source).")
-        return held
+        return target
 
     def _vertex(self, value: Value) -> Expr:
+        """Return an argument as a vertex, after emitting a bounds check for it."""
         if not (isinstance(value, Expr) and value.dtype.kind in "iu"):
             raise self._refuse("Give it a vertex.")
         index = replace(self._lowering.cast(value, INT), weak=True)

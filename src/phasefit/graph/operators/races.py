@@ -1,11 +1,16 @@
-"""Refuses a function whose result could depend on the order of its calls.
+"""Race detection: refuses a function whose result could depend on the order of its calls.
 
-For each array that a call writes, one of these must hold:
+An operator calls its function on many threads at once. For each array that the function writes, one
+of these must hold:
 
-- Every access is to the element that the call owns: its vertex's, or its edge's.
-- Nobody reads it, and all writes are updates of one kind or stores of one value.
-- An edge function writes it at the receiver alone. It may then read it at the sender, and where
-  it only sets values that every sender would set alike, test it at the receiver.
+- Each call touches only the element of its own vertex or edge, as in `a[v] = 2 * a[v]`.
+- No call reads the array, and the writes commute. They are updates of one kind, as in
+  `counts[label[v]] += 1`, or stores of one value.
+- An edge function writes it only at the receiver. It may then read it at the sender, as in `d[v] =
+  min(d[v], d[u] + weight)`. If it only stores what every sender would store alike, it may also test
+  it at the receiver, as in `if hops[v] < 0: hops[v] = level`.
+
+So `if parent[v] < 0: parent[v] = u` is refused, since the first `u` to arrive would win.
 """
 
 from collections.abc import Mapping
@@ -30,8 +35,11 @@ Write = ir.Store | ir.Accumulate
 _AS_UPDATE = "Update it with +=, min or max instead, as in `a[v] = min(a[v], x)`."
 
 
-class Races:
-    """`trusted` programs promise that their edge functions' stores agree."""
+class RaceChecker:
+    """Checks one program's operators, and raises TranslationError at the line of a race.
+
+    A `trusted` program promises that all edges into a receiver store the same value.
+    """
 
     def __init__(
         self,
@@ -44,43 +52,45 @@ class Races:
         self._combiners, self._trusted = combiners, trusted
 
     def vertex_map(self, operator: VertexMap) -> VertexMap:
+        """Check a vertex map, and return it with its shared updates as Accumulates."""
         routine = updates.simplified(operator.function, self._types)
-        if self._shared(routine, VERTEX):
-            routine = updates.tidied(routine, self._types)
-            routine = updates.with_updates(routine, self._shared(routine, VERTEX))
-            for array in sorted(self._shared(routine, VERTEX)):
-                self._check_scattered(routine, array, operator.where)
+        if self._shared_arrays(routine, VERTEX):
+            routine = updates.forward_substituted(routine, self._types)
+            routine = updates.recognise_updates(routine, self._shared_arrays(routine, VERTEX))
+            for array in sorted(self._shared_arrays(routine, VERTEX)):
+                self._check_scattered_writes(routine, array, operator.where)
         return replace(operator, function=routine)
 
     def edge_map(self, operator: EdgeMap) -> EdgeMap:
-        """The operator, with its writes at the receiver as Sends."""
-        routine = updates.tidied(operator.function, self._types)
-        shared = self._shared(routine, EDGE)
-        if not self._trusted:  # A trusted function's stores are meant as stores.
-            routine = updates.with_updates(routine, shared)
+        """Check an edge map, and return it with its writes at the receiver as Sends."""
+        routine = updates.forward_substituted(operator.function, self._types)
+        shared = self._shared_arrays(routine, EDGE)
+        if not self._trusted:  # A trusted function's stores need not be atomic.
+            routine = updates.recognise_updates(routine, shared)
         writes = routine.writes()
-        own = {
+        only_at_receiver = {
             array
             for array in shared
             if all(self._at_receiver(node) for node in writes if node.array == array)
         }
-        for array in sorted(shared - own):
-            self._check_scattered(routine, array, operator.where)
-        settles = self._only_sets_together(routine)
-        for array in sorted(own):
-            self._check_sent(routine, array, settles)
+        for array in sorted(shared - only_at_receiver):
+            self._check_scattered_writes(routine, array, operator.where)
+        settles = self._settles(routine)
+        for array in sorted(only_at_receiver):
+            self._check_receiver_writes(routine, array, settles)
 
         def send(node: ir.Stmt) -> ir.Block:
             if isinstance(node, Write) and node.array in shared and self._at_receiver(node):
                 op = _kind(node)
                 fields = node.where, node.array, node.indices, op, node.value
-                return (Send(*fields, node.array in own, self._is_idempotent(op)),)
+                return (Send(*fields, node.array in only_at_receiver, self._is_idempotent(op)),)
             return (node,)
 
         return replace(
             operator,
             function=Routine(nodes.rewrite(routine.body, send)),
-            priority=operator.priority and self._priority(operator.priority, operator.where),
+            priority=operator.priority
+            and self._checked_priority(operator.priority, operator.where),
             settles=settles,
             idempotent=all(
                 node.array in shared
@@ -99,8 +109,8 @@ class Races:
     def _at_receiver(self, access: Write | ir.Load) -> bool:
         return self._scope(access.array) == "vertex" and access.indices[0] == VERTEX
 
-    def _shared(self, routine: Routine, owner: ir.Var) -> set[str]:
-        """The written arrays of which a call touches more than what its vertex or edge owns."""
+    def _shared_arrays(self, routine: Routine, owner: ir.Var) -> set[str]:
+        """Return the written arrays that a call also touches outside the element of its `owner`."""
 
         def owns(access: Write | ir.Load) -> bool:
             is_edges = self._scope(access.array) == "edge"
@@ -114,8 +124,9 @@ class Races:
         accesses = [*writes, *(load for _, load in routine.loads())]
         return {each.array for each in accesses if not owns(each)} & {w.array for w in writes}
 
-    def _check_scattered(self, routine: Routine, array: str, where: ir.Location) -> None:
-        name, writes = self._name(array), self._of_one_kind(routine, array)
+    def _check_scattered_writes(self, routine: Routine, array: str, where: ir.Location) -> None:
+        """Check an array that is written at any index: the writes commute, and nothing reads it."""
+        name, writes = self._name(array), self._writes_of_one_kind(routine, array)
         if isinstance(writes[0], ir.Store):
             varying = {*map(ir.target, routine.statements()), *(p.name for p in nodes.PARAMETERS)}
             reads_it = any(load.array == array for _, load in routine.loads())
@@ -132,8 +143,9 @@ class Races:
                     "Write to a second array and exchange the two, or read it in a later operator.",
                 )
 
-    def _check_sent(self, routine: Routine, array: str, settles: bool) -> None:
-        name, writes = self._name(array), self._of_one_kind(routine, array)
+    def _check_receiver_writes(self, routine: Routine, array: str, settles: bool) -> None:
+        """Check an array that an edge function writes only at the receiver."""
+        name, writes = self._name(array), self._writes_of_one_kind(routine, array)
         is_set = isinstance(writes[0], ir.Store)
         if is_set and not self._trusted:
             varying = _varying_by_sender(routine)
@@ -153,7 +165,8 @@ class Races:
                     "Do the rest in a vertex_map or filter of the result, or use `visited`.",
                 )
 
-    def _of_one_kind(self, routine: Routine, array: str) -> list[Write]:
+    def _writes_of_one_kind(self, routine: Routine, array: str) -> list[Write]:
+        """Return the writes to an array, which must be of one kind and have an atomic form."""
         writes = [node for node in routine.writes() if node.array == array]
         for node in writes:
             if _kind(node) != _kind(writes[0]):
@@ -168,8 +181,8 @@ class Races:
                 )
         return writes
 
-    def _only_sets_together(self, routine: Routine) -> bool:
-        """Whether all writes are stores at the receiver, and one runs exactly when all do."""
+    def _settles(self, routine: Routine) -> bool:
+        """Whether all writes are stores at the receiver, and a call does either all or none."""
         writes, block = routine.writes(), routine.body
         if not all(isinstance(node, ir.Store) and self._at_receiver(node) for node in writes):
             return False
@@ -182,8 +195,9 @@ class Races:
             for each in blocks
         )
 
-    def _priority(self, routine: Routine, where: ir.Location) -> Routine:
-        routine = updates.tidied(routine, self._types)
+    def _checked_priority(self, routine: Routine, where: ir.Location) -> Routine:
+        """Return a priority function, which may only read the values of its own vertex."""
+        routine = updates.forward_substituted(routine, self._types)
         elsewhere = any(not self._at_receiver(load) for _, load in routine.loads())
         if routine.writes() or elsewhere:
             raise where.refuse(
@@ -193,6 +207,7 @@ class Races:
         return routine
 
     def _name(self, array: str) -> str:
+        """Return what an error message calls the array."""
         return (
             "the forest" if self._scope(array) == "forest" else f"`{self._user_names.get(array)}`"
         )
@@ -203,17 +218,21 @@ def _kind(write: Write) -> str:
 
 
 def _varying_by_sender(routine: Routine) -> set[str]:
-    """The variables and arrays that may differ between two edges into one receiver."""
+    """Return the variables and arrays that may differ between two edges into one receiver.
+
+    This is a taint analysis from the sender, the edge and the weight.
+    """
     varying = {SENDER.name, EDGE.name, nodes.WEIGHT.name} | {w.array for w in routine.writes()}
 
-    def visit(block: ir.Block, controlled: bool) -> None:
+    def visit(block: ir.Block, is_control_dependent: bool) -> None:
         for node in block:
-            differs = controlled or bool(ir.reads(node) & varying)
+            differs = is_control_dependent or bool(ir.reads(node) & varying)
             differs |= isinstance(node, ir.For | ir.While)
             if differs and (name := ir.target(node)):
                 varying.add(name)
             for inner in ir.blocks(node):
                 visit(inner, differs)
 
-    visit(routine.body, False)  # What a loop assigns all varies, so one pass is enough.
+    # Everything that a loop assigns counts as varying, so one pass is enough.
+    visit(routine.body, False)
     return varying

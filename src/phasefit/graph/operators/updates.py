@@ -1,8 +1,14 @@
-"""Finds the updates in a function: stores that combine a value into what is there already.
+"""Idiom recognition for updates: stores that combine a value with the one already there.
 
-`a[i] = min(a[i], x)`, `a[i] += x` and `if x < a[i]: a[i] = x` all become an `ir.Accumulate`, from
-which a back end makes the atomic or the plain form. Variables are first replaced by their values,
-so that it does not matter how the author has named the parts.
+`a[i] += x`, `a[i] = min(a[i], x)` and `if x < a[i]: a[i] = x` each become an `ir.Accumulate`, which
+a back end renders as an atomic or a plain operation.
+
+Forward substitution comes first: it replaces variables by the expressions assigned to them. So this
+is recognised as `d[v] = min(d[v], d[u] + weight)` too:
+
+    through_u = d[u] + weight
+    if through_u < d[v]:
+        d[v] = through_u
 """
 
 from collections.abc import Collection, Iterator, MutableMapping
@@ -21,13 +27,21 @@ Types = MutableMapping[str, np.dtype | ir.Array]
 _COMBINING = {op: op for op in ("add", "multiply", "min", "max")}
 _COMBINING |= {f"bitwise_{op}": f"bitwise_{op}" for op in ("and", "or", "xor")}
 _COMBINING |= {"minimum": "min", "maximum": "max"}
-_KEEPS = {"less": "min", "less_equal": "min", "greater": "max", "greater_equal": "max"}
+_EXTREME_BY_COMPARISON = {
+    "less": "min",
+    "less_equal": "min",
+    "greater": "max",
+    "greater_equal": "max",
+}
 _OPPOSITE = {"min": "max", "max": "min"}
-_LARGEST_SUBSTITUTE = 40  # In nodes.
+_MAX_SUBSTITUTED_NODES = 40  # Substituting larger expressions could make the code explode.
 
 
 def simplified(routine: Routine, types: Types) -> Routine:
-    """Without copies, dead code and early returns. Local arrays get their sizes in `types`."""
+    """Return the routine without copies, dead code and early returns.
+
+    The sizes of its local arrays are written to `types`.
+    """
     for _ in range(2):
         statements = list(routine.statements())
         outer = routine.reads() - set(map(ir.target, statements))
@@ -41,22 +55,22 @@ def simplified(routine: Routine, types: Types) -> Routine:
     return routine
 
 
-def tidied(routine: Routine, types: Types) -> Routine:
-    """Simplified, with variables replaced by their values wherever those still hold."""
+def forward_substituted(routine: Routine, types: Types) -> Routine:
+    """Return the routine simplified, with variables replaced by their expressions where valid."""
     routine = simplified(routine, types)
     while True:
         ending = ir.Return(ir.Location("", 0), routine.results)
         *body, last = _substituted((*routine.body, ending), {})
         assert isinstance(last, ir.Return)
         routine = simplified(Routine(tuple(body), last.values), types)
-        merged = rewrite(routine.body, _as_choice)
+        merged = rewrite(routine.body, _as_select)
         if sum(1 for _ in ir.walk(merged)) == sum(1 for _ in ir.walk(routine.body)):
             return routine
         routine = routine._replace(body=merged)
 
 
-def with_updates(routine: Routine, arrays: Collection[str]) -> Routine:
-    """A tidied routine, with the updates of these arrays as Accumulates."""
+def recognise_updates(routine: Routine, arrays: Collection[str]) -> Routine:
+    """Turn the updates of `arrays` into Accumulates, in a forward-substituted routine."""
 
     def change(node: ir.Stmt) -> Block:
         match node:
@@ -69,13 +83,14 @@ def with_updates(routine: Routine, arrays: Collection[str]) -> Routine:
     return routine._replace(body=rewrite(routine.body, change))
 
 
-def plain_operator(routine: Routine, old: Var, value: Var) -> str | None:
-    """The operator that a tidied function of two values is, if it is no more than that."""
+def builtin_update(routine: Routine, old: Var, value: Var) -> str | None:
+    """Return the name of `op` if the routine is just `op(old, value)`, or else None."""
     split = None if routine.body else _split(routine.results[0], old)
     return split[0] if split and split[1] == value else None
 
 
 def conjuncts(condition: Expr) -> Iterator[Expr]:
+    """Yield `a`, `b` and `c` of the condition `a and b and c`."""
     if isinstance(condition, Apply) and condition.op == "and":
         for part in condition.args:
             yield from conjuncts(part)
@@ -88,18 +103,21 @@ def all_of(conditions: list[Expr], op: str = "and") -> Expr:
 
 
 def _without_early_return(node: ir.Stmt) -> Block:
-    """A helper's early returns arrive as breaks from a loop that runs once."""
+    """Turn an inlined helper's early returns into nested `if`s.
+
+    The front end lowers them as breaks from a loop that runs once.
+    """
     match node:
         case ir.While(_, (*_, ir.Break()) as body):
-            if all(isinstance(way_out, ir.Break) for way_out in ir.exits(body)):
+            if all(isinstance(jump, ir.Break) for jump in ir.exits(body)):
                 return rewrite(_until_break(body), _without_early_return)
         case ir.If(where, condition, (), orelse) if orelse:
             return (ir.If(where, ir.predicate("logical_not", condition), orelse),)
     return (node,)
 
 
-def _as_choice(node: ir.Stmt) -> Block:
-    """A branch that only picks a variable's value, as one assignment."""
+def _as_select(node: ir.Stmt) -> Block:
+    """Turn an `if` whose two arms assign the same variable into one assignment."""
     match node:
         case ir.If(where, test, (ir.Assign(_, name, yes),), (ir.Assign(_, other, no),)):
             if name == other and test in (yes, no):
@@ -111,6 +129,7 @@ def _as_choice(node: ir.Stmt) -> Block:
 
 
 def _until_break(block: Block) -> Block:
+    """Return the block without its breaks. What follows an `if` that breaks moves into its arms."""
     for position, node in enumerate(block):
         if isinstance(node, ir.Break):
             return block[:position]
@@ -121,6 +140,7 @@ def _until_break(block: Block) -> Block:
 
 
 def _substituted(block: Block, known: dict[Expr, Expr]) -> Block:
+    """Substitute forward through a block. `known` maps variables to expressions on entry."""
     result = []
     for node in block:
         written = {ir.target(inner) for inner in ir.walk((node,))}
@@ -132,15 +152,15 @@ def _substituted(block: Block, known: dict[Expr, Expr]) -> Block:
         within = known if isinstance(node, ir.If) else after
         node = ir.map_operands(node, lambda value: ir.substitute(value, known))  # noqa: B023
         result.append(ir.map_blocks(node, lambda inner: _substituted(inner, within)))  # noqa: B023
-        small = sum(1 for _ in ir.subexpressions(node)) <= _LARGEST_SUBSTITUTE
+        small = sum(1 for _ in ir.subexpressions(node)) <= _MAX_SUBSTITUTED_NODES
         if small and isinstance(node, ir.Assign) and node.name not in ir.reads(node.value):
             after[Var(node.value.dtype, node.name)] = node.value
         known = after
     return tuple(result)
 
 
-def _bare(value: Expr) -> Expr:
-    """A number without the conversions around it."""
+def _without_casts(value: Expr) -> Expr:
+    """Return a number without the conversions around it."""
     while isinstance(value, Cast) and value.dtype.kind != "b":
         value = value.value
     return value
@@ -153,17 +173,17 @@ def _update(store: ir.Store) -> ir.Accumulate | None:
 
 
 def _split(value: Expr, old: Expr) -> tuple[str, Expr] | None:
-    """`op` and `x`, where the value is `op(old, x)`."""
-    match _bare(value):
+    """Return `op` and `x` if `value` is `op(old, x)`, or else None."""
+    match _without_casts(value):
         case Apply(dtype, "subtract", (left, right)):
             return _split(Apply(dtype, "add", (left, Apply(dtype, "negative", (right,)))), old)
         case Apply(_, "select", (condition, if_true, if_false)):
             for kept, other, flipped in ((if_false, if_true, False), (if_true, if_false, True)):
-                if _bare(kept) == old and (op := _extreme(condition, other, old)):
+                if _without_casts(kept) == old and (op := _extreme(condition, other, old)):
                     return _OPPOSITE[op] if flipped else op, other
         case Apply(dtype, op, (left, right)) if op in _COMBINING:
             for inner, other in ((left, right), (right, left)):
-                if _bare(inner) == old:
+                if _without_casts(inner) == old:
                     return _COMBINING[op], other
                 deeper = None if isinstance(inner, Cast) else _split(inner, old)
                 if deeper and deeper[0] == _COMBINING[op]:
@@ -171,28 +191,30 @@ def _split(value: Expr, old: Expr) -> tuple[str, Expr] | None:
     return None
 
 
-def _extreme(condition: Expr, offer: Expr, old: Expr) -> str | None:
-    """ "min" or "max", if that is what taking the offer under this condition amounts to."""
+def _extreme(condition: Expr, candidate: Expr, old: Expr) -> str | None:
+    """Return "min" or "max" if `candidate if condition else old` is one of those, or else None."""
     match condition:
         case Apply(_, "logical_not", (inner,)):
-            return _OPPOSITE.get(_extreme(inner, offer, old) or "")
-        case Apply(_, op, (left, right)) if op in _KEEPS:
-            if (_bare(left), _bare(right)) == (_bare(offer), old):
-                return _KEEPS[op]
-            if (_bare(right), _bare(left)) == (_bare(offer), old):
-                return _OPPOSITE[_KEEPS[op]]
+            return _OPPOSITE.get(_extreme(inner, candidate, old) or "")
+        case Apply(_, op, (left, right)) if op in _EXTREME_BY_COMPARISON:
+            if (_without_casts(left), _without_casts(right)) == (_without_casts(candidate), old):
+                return _EXTREME_BY_COMPARISON[op]
+            if (_without_casts(right), _without_casts(left)) == (_without_casts(candidate), old):
+                return _OPPOSITE[_EXTREME_BY_COMPARISON[op]]
     return None
 
 
 def _conditional_update(conditions: list[Expr], store: ir.Store) -> ir.Stmt | None:
+    """Return `if conditions: store` as an update by min or max, or None if it is none."""
     old = ir.Load(store.value.dtype, store.array, store.indices)
     *others, last = sorted(conditions, key=lambda each: bool(_extreme(each, store.value, old)))
     op = _extreme(last, store.value, old)
-    update = _accumulate(store, op, _bare(store.value)) if op else None
+    update = _accumulate(store, op, _without_casts(store.value)) if op else None
     return ir.If(store.where, all_of(others), (update,)) if update and others else update
 
 
 def _accumulate(store: ir.Store, op: str, value: Expr) -> ir.Accumulate | None:
+    """Return the update of the store's element by `value`, or None if order would matter."""
     dtype = store.value.dtype
     if dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
         if op in _OPPOSITE:
@@ -204,7 +226,7 @@ def _accumulate(store: ir.Store, op: str, value: Expr) -> ir.Accumulate | None:
 
 
 def _clamped(value: Expr, dtype: np.dtype) -> Expr:
-    """An offer that is too large for an array of integers must not wrap around and win."""
+    """Clamp a value to an integer type's range, so that it cannot wrap around and win a min."""
     low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
     ends: tuple[float, float]
     if value.dtype.kind == "f":

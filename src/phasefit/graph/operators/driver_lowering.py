@@ -1,4 +1,9 @@
-"""Lowers the Python of a driver: the plain subset, with sets, stacks and arrays as values."""
+"""Lowers a driver's plain Python to IR. `lowering` adds the operator calls.
+
+This extends the translator's front end with what only a driver has: vertex sets, stacks of levels
+and forests as values, arrays that outlive an operator call, `assert` and `raise`, and `a, b = b, a`
+on arrays.
+"""
 
 import ast
 from dataclasses import dataclass, replace
@@ -14,38 +19,49 @@ from phasefit.translate.ir import BOOL, INT, Const, Expr, Var
 from phasefit.translate.statements import Frame
 from phasefit.translate.values import Static, Value, View
 
-IN_RANGE = "in_range"  # A check's predicate, 0 <= index < extent.
+IN_RANGE = "in_range"  # The predicate of a bounds check: 0 <= index < extent.
 
 
 @dataclass(frozen=True)
 class VertexSet:
+    """A set of vertices. `handle` is the number of the buffer that holds it, or EVERYONE."""
+
     handle: Expr
 
 
 @dataclass(frozen=True)
 class Levels:
+    """A stack of vertex sets, by its number in the program."""
+
     number: int
 
 
 @dataclass(frozen=True)
 class Forest:
+    """A union-find forest, by the name of its array of parents."""
+
     array: str
 
 
-class Driver(WithClosures):
-    """Sets, stacks and forests are `Static` values. A set's handle may still be a variable."""
+class DriverLowering(WithClosures):
+    """The front end for a driver, and for the functions that are inlined into it.
+
+    To the base class, a set, a stack and a forest are `Static` values, known at compile time. A
+    set's handle may still be a run-time variable.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.types |= {each.name: each.dtype for each in (*nodes.PARAMETERS, *nodes.RESERVED)}
         for name, dtype in nodes.SUPPLIED.items():
             self.types[name] = Storage(dtype, (None,), "supplied")
-        self.in_operator = False
-        self.counted: set[Expr] = set()  # The sets whose size is asked for.
+        self.in_operator = False  # Whether an operator's function is being lowered.
+        self.counted: set[Expr] = set()  # The sets that are passed to `len`.
         self.results: tuple[str, ...] | None = None
         self.returns_tuple = False
 
     def view(self, stem: str, kind: ir.Array) -> View:
+        """Declare an array and return a view of it, with its length taken from the graph."""
         if not isinstance(kind, Storage):
             kind = Storage(kind.dtype, kind.shape, "table")
         view = super().view(stem, kind)
@@ -58,7 +74,7 @@ class Driver(WithClosures):
         return replace(view, extents=(first, *view.extents[1:]))
 
     def storage(self, value: Value) -> Storage | None:
-        """The type of a whole array that outlives a call."""
+        """Return the type of `value` if it is a whole array that outlives a call, or else None."""
         if not isinstance(value, View) or any(value.indices):
             return None
         kind = self.types[value.array]
@@ -70,15 +86,15 @@ class Driver(WithClosures):
         self.block.append(replace(operator, output=name))
         return Static(VertexSet(Var(INT, name)))
 
-    def listed(self, vertices: VertexSet) -> VertexSet:
-        """A set that is in a buffer, as that of all vertices is not."""
+    def materialized(self, vertices: VertexSet) -> VertexSet:
+        """Return the same set in a buffer. Only `g.vertices` has none, and needs a filter."""
         if vertices.handle != EVERYONE:
             return vertices
         everyone = Routine((), (Const(BOOL, True),))
         return self.new_set(nodes.VertexMap(self.where, EVERYONE, function=everyone)).value
 
     def size(self, value: Value) -> Expr | None:
-        """The length of a set or a stack, or None for anything else."""
+        """Return the length of a set or a stack, or None for any other value."""
         match value:
             case Static(VertexSet(handle)) if handle == EVERYONE:
                 return NUM_VERTICES
@@ -100,6 +116,7 @@ class Driver(WithClosures):
         return self.truth(self.size(value) or self.as_scalar(value, node))
 
     def load(self, element: View) -> Expr:
+        """Load an element. The graph's own arrays give weakly typed numbers, as Python's are."""
         kind = self.types[element.array]
         weak = isinstance(kind, Storage) and kind.scope in ("supplied", "vertices")
         loaded = super().load(element)
@@ -119,7 +136,11 @@ class Driver(WithClosures):
             )
 
     def _bounded(self, index: Expr, extent: Expr) -> Expr:
-        """Only a negative literal counts from the end: a -1 in an array is mostly "nobody"."""
+        """Emit a bounds check, and return the index.
+
+        Only a negative literal counts from the end. A computed -1 usually means "no vertex", and
+        must fail.
+        """
         if isinstance(index, Const) and index.value < 0:
             index = self.binary("add", extent, index)
         inside, problem = ir.predicate(IN_RANGE, index, extent), "has an index out of range"
@@ -132,14 +153,15 @@ class Driver(WithClosures):
         return super()._allocate(function, args, named, node)
 
     def _bind(self, mention: ast.Name | str, value: Value) -> None:
+        """Bind a name to a value. A set that is assigned gets a variable for its handle."""
         if not (isinstance(value, Static) and isinstance(value.value, VertexSet)):
             super()._bind(mention, value)
             return
         frame, vertices = self.frame, value.value
         live_range, is_parameter = frame.live_ranges.of(mention), isinstance(mention, str)
-        settled = len(frame.live_ranges.assignments(live_range)) == (not is_parameter)
+        is_assigned_once = len(frame.live_ranges.assignments(live_range)) == (not is_parameter)
         if (
-            settled
+            is_assigned_once
             and live_range not in frame.bound
             and (is_parameter or vertices.handle == EVERYONE)
         ):
@@ -150,7 +172,7 @@ class Driver(WithClosures):
             frame.bound[live_range] = Static(VertexSet(Var(INT, self.declare(stem, INT))))
         match frame.bound.get(live_range):
             case Static(VertexSet(Var(name=name))):
-                self.block.append(ir.Assign(self.where, name, self.listed(vertices).handle))
+                self.block.append(ir.Assign(self.where, name, self.materialized(vertices).handle))
             case _:
                 raise self.where.refuse(
                     f"`{stem}` is a set of vertices here and something else before",
@@ -158,6 +180,7 @@ class Driver(WithClosures):
                 )
 
     def _snapshot(self, value: Any) -> Any:
+        """Copy a set's handle, so that a later assignment does not change the value."""
         match value:
             case Static(VertexSet(Var() as handle)):
                 return Static(VertexSet(self.hold(handle)))
@@ -184,12 +207,14 @@ class Driver(WithClosures):
                 super()._statement(node)
 
     def _require(self, condition: Expr, error: Any, message: ast.expr | None) -> None:
+        """Emit a check that raises `error` at run time unless `condition` holds."""
         if not (isinstance(error, type) and issubclass(error, Exception)):
             raise self.where.refuse(f"`{self.text}` raises no exception class", "Name one.")
         text = str(message.value) if isinstance(message, ast.Constant) else f"`{self.text}`"
         self.block.append(ir.Check(self.where, condition, error, text))
 
     def _swap(self, left: ast.Name, right: ast.Name, first: Any, second: Any) -> None:
+        """Lower `left, right = right, left` for two arrays."""
         kind = self.storage(first)
         alike = kind and kind == self.storage(second) and kind.scope in ("vertex", "edge")
         if self.in_operator or not alike:
@@ -198,7 +223,9 @@ class Driver(WithClosures):
                 "Exchange two vertex or edge arrays of one type and width, in the driver.",
             )
         for array in (first.array, second.array):
-            names = {(frame.path, name) for frame in self._frames for name in _names(frame, array)}
+            names = {
+                (frame.path, name) for frame in self._frames for name in _names_of(frame, array)
+            }
             if len(names) > 1:
                 raise self.where.refuse(
                     f"`{self.text}` exchanges an array that has a second name",
@@ -220,6 +247,7 @@ class Driver(WithClosures):
             self.frame.objects = self._snapshot(value)
 
     def _return_to_caller(self, items: tuple[Any, ...], node: ast.Return) -> None:
+        """Lower the driver's own `return`, and record the names of its results."""
         names = []
         for position, item in enumerate(items):
             if isinstance(item, Expr):
@@ -238,8 +266,8 @@ class Driver(WithClosures):
         self.block.append(ir.Return(self.where, ()))
 
 
-def _names(frame: Frame, array: str) -> set[str]:
-    """What an array is called in a function."""
+def _names_of(frame: Frame, array: str) -> set[str]:
+    """Return the Python names that are bound to an array in one function."""
     return {
         getattr(live_range, "id", str(live_range))
         for live_range, value in frame.bound.items()
@@ -247,6 +275,6 @@ def _names(frame: Frame, array: str) -> set[str]:
     }
 
 
-def wide(dtype: np.dtype) -> np.dtype:
-    """The type in which values of this one are reduced."""
+def accumulator_type(dtype: np.dtype) -> np.dtype:
+    """Return the 64-bit type in which values of `dtype` are reduced."""
     return ir.FLOAT if dtype.kind == "f" else dtype if dtype == np.uint64 else INT

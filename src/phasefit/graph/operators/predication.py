@@ -1,4 +1,19 @@
-"""The forms of an edge function that make it fast: its guard, and its test without branches."""
+"""Derives the forms of an edge function that let a back end skip work and avoid branches.
+
+Take this function of a breadth-first search:
+
+    def visit(u, v):
+        if hops[v] < 0:
+            hops[v] = level
+
+- Its *guard* is the part of its condition that depends on the receiver alone: `hops[v] < 0`. A pull
+  skips a vertex whose guard is false, without looking at its edges.
+- *If-conversion* replaces its branches by boolean masks, so that it is straight-line code in which
+  only the writes are conditional. This runs both arms of each branch, so it is done only where no
+  load can be out of range.
+- Its *test* is that code with each write replaced by whether the write would have an effect. A back
+  end can then pick out the few edges that matter before it does any atomic operation.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,49 +24,24 @@ from phasefit.translate import ir
 from phasefit.translate.ir import BOOL, Apply, Block, Const, Expr, Var
 
 _TRUE = Const(BOOL, True)
-_EAGER = {"and": "bitwise_and", "or": "bitwise_or"}
-_RISING = ("add", "min", "max", "minimum", "maximum")
+_BITWISE = {"and": "bitwise_and", "or": "bitwise_or"}
 
 
-def with_fast_forms(operator: EdgeMap, types: updates.Types) -> EdgeMap:
+def predicate_edge_function(operator: EdgeMap, types: updates.Types) -> EdgeMap:
+    """Return the edge map with its `guard` and, if it can be if-converted, its `test`.
+
+    The new variables are added to `types`.
+    """
     function = operator.function
     operator = replace(operator, guard=_guard(function, types))
     if not operator.sends or not _can_speculate(function, types):
         return operator
-    body = tuple(_without_branches(function.body, _TRUE, types))
-    return replace(operator, function=Routine(body), test=_test(body, types))
-
-
-def is_monotone(function: Routine) -> bool:
-    """Whether a better value at the sender surely makes no offer worse."""
-    ops = {node.array: getattr(node, "op", "") for node in function.writes()}
-
-    def rises(value: Expr, op: str) -> bool:
-        match value:
-            case _ if not ir.reads(value) & ops.keys():
-                return True
-            case ir.Load(array=array):
-                return ops.get(array) == op
-            case ir.Cast(value=inner):
-                return op in ("min", "max") and rises(inner, op)
-            case Apply(op=applied, args=args) if op not in ("min", "max"):
-                return applied in _EAGER.values() and all(rises(each, op) for each in args)
-            case Apply(op=applied, args=args) if applied in _RISING:
-                return all(rises(each, op) for each in args)
-            case Apply(op="subtract", args=(left, right)):
-                return rises(left, op) and not ir.reads(right) & ops.keys()
-            case Apply(op="multiply" | "divide", args=(left, Const(value=factor))):
-                return factor > 0 and rises(left, op)
-        return False
-
-    return all(
-        rises(node.value, node.op) if isinstance(node, Send) else not ir.reads(node) & ops.keys()
-        for node in function.statements()
-    )
+    body = tuple(_if_converted(function.body, _TRUE, types))
+    return replace(operator, function=Routine(body), test=_effect_test(body, types))
 
 
 def _guard(function: Routine, types: Mapping[str, object]) -> Routine | None:
-    """What the outermost `if`s ask about the receiver alone."""
+    """Return the conditions of the outermost `if`s that do not depend on the edge, or None."""
     local = {*map(ir.target, function.statements())} - {w.array for w in function.writes()}
     local |= {SENDER.name, nodes.WEIGHT.name, nodes.EDGE.name}
     conditions, block = [], function.body
@@ -64,11 +54,15 @@ def _guard(function: Routine, types: Mapping[str, object]) -> Routine | None:
                     if not ir.reads(part) & local and _loads_are_safe(part, types)
                 ]
             case _:
-                return Routine((), (_eager(updates.all_of(conditions)),)) if conditions else None
+                return (
+                    Routine((), (_without_short_circuit(updates.all_of(conditions)),))
+                    if conditions
+                    else None
+                )
 
 
 def _loads_are_safe(node: Expr | ir.Stmt, types: Mapping[str, object]) -> bool:
-    """Whether every load is at an end of the edge, and so is in range whatever the branch."""
+    """Whether every load is at an end of the edge, and so is in range on any path."""
     return all(
         isinstance(kind := types[part.array], Storage)
         and (kind.scope == "vertex" or part.array in ("out_degrees", "in_degrees", nodes.ORDER))
@@ -80,6 +74,7 @@ def _loads_are_safe(node: Expr | ir.Stmt, types: Mapping[str, object]) -> bool:
 
 
 def _can_speculate(function: Routine, types: Mapping[str, object]) -> bool:
+    """Whether it is safe to evaluate both arms of every branch of the function."""
     return nodes.EDGE.name not in function.reads() and all(
         (isinstance(node, ir.Assign | ir.If) or (isinstance(node, Send) and node.gathered))
         and _loads_are_safe(node, types)
@@ -87,19 +82,22 @@ def _can_speculate(function: Routine, types: Mapping[str, object]) -> bool:
     )
 
 
-def _eager(value: Expr) -> Expr:
-    value = ir.map_operands(value, _eager)
-    return replace(value, op=_EAGER.get(value.op, value.op)) if isinstance(value, Apply) else value
+def _without_short_circuit(value: Expr) -> Expr:
+    """Replace `and` and `or` by their bitwise forms, which need no branch."""
+    value = ir.map_operands(value, _without_short_circuit)
+    return (
+        replace(value, op=_BITWISE.get(value.op, value.op)) if isinstance(value, Apply) else value
+    )
 
 
-def _both(a: Expr, b: Expr) -> Expr:
+def _and(a: Expr, b: Expr) -> Expr:
     return b if a == _TRUE else ir.predicate("bitwise_and", a, b)
 
 
-def _without_branches(block: Block, mask: Expr, types: updates.Types) -> list[ir.Stmt]:
-    """Assignments, and an `If` around each Send with nothing else in it."""
+def _if_converted(block: Block, mask: Expr, types: updates.Types) -> list[ir.Stmt]:
+    """Return a block that runs under `mask` as assignments, with one `If` around each Send."""
     result: list[ir.Stmt] = []
-    for node in (ir.map_operands(each, _eager) for each in block):
+    for node in (ir.map_operands(each, _without_short_circuit) for each in block):
         if isinstance(node, ir.If):
             arms = (
                 (node.condition, node.body),
@@ -110,14 +108,14 @@ def _without_branches(block: Block, mask: Expr, types: updates.Types) -> list[ir
                 if arm:
                     masks.append((Var(BOOL, f"taken_{len(types)}"), arm))
                     types[masks[-1][0].name] = BOOL
-                    result.append(ir.Assign(node.where, masks[-1][0].name, _both(mask, condition)))
+                    result.append(ir.Assign(node.where, masks[-1][0].name, _and(mask, condition)))
             for taken, arm in masks:
-                result += _without_branches(arm, taken, types)
+                result += _if_converted(arm, taken, types)
         elif isinstance(node, Send):
             result.append(ir.If(node.where, mask, (node,)))
         elif mask == _TRUE:
             result.append(node)
-        else:
+        else:  # An assignment under a mask becomes a select between the new and the old value.
             fresh = Var(node.value.dtype, f"maybe_{len(types)}")
             types[fresh.name] = fresh.dtype
             kept = Apply(fresh.dtype, "select", (mask, fresh, Var(fresh.dtype, node.name)))
@@ -125,15 +123,15 @@ def _without_branches(block: Block, mask: Expr, types: updates.Types) -> list[ir
     return result
 
 
-def _test(body: Block, types: updates.Types) -> Routine:
-    """The same code, with each Send replaced by the question whether it would have an effect."""
+def _effect_test(body: Block, types: updates.Types) -> Routine:
+    """Return a routine that tells whether any Send of an if-converted `body` has an effect."""
     statements, effects = [], []
     for node in body:
         if isinstance(node, ir.If):
             (send,), effect = node.body, node.condition
             assert isinstance(send, Send)
             if send.op in nodes.IDEMPOTENT:
-                effect = _both(effect, _changes(send))
+                effect = _and(effect, _would_change(send))
             node = ir.Assign(node.where, f"effect_{len(types)}", effect)
             types[node.name] = BOOL
             effects.append(Var(BOOL, node.name))
@@ -141,7 +139,8 @@ def _test(body: Block, types: updates.Types) -> Routine:
     return Routine(tuple(statements), (updates.all_of(list(effects), "bitwise_or"),))
 
 
-def _changes(send: Send) -> Expr:
+def _would_change(send: Send) -> Expr:
+    """Return the condition under which an idempotent update changes its element."""
     old = ir.Load(send.value.dtype, send.array, send.indices)
     if send.op in ("min", "max"):
         return ir.predicate("less" if send.op == "min" else "greater", send.value, old)
