@@ -10,7 +10,7 @@ from phasefit.graph import algorithms, bfs, traced
 from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.models import Machine, Model
 from phasefit.graph.schedule.patterns import candidates
-from phasefit.graph.tuning import corpus, explain, models
+from phasefit.graph.tuning import corpus, models
 from phasefit.graph.tuning.workload import Workload
 from tests.graph.engine import programs
 
@@ -44,10 +44,12 @@ def test_an_installed_model_steers_the_run_unless_the_user_does():
     assert models.find("cpu").reason == f"your model {path}"
     assert "if iteration <= 0.5:" in Model.load(path).rules()
     mesh = corpus.build("mesh-00")
-    directions = explain.trace("bfs", mesh, device="cpu")["direction"]
-    assert directions[0] == "pull" and set(directions[1:]) == {"push"}
-    pinned = explain.trace("bfs", mesh, device="cpu", schedule="direction=push")
-    assert set(pinned["direction"]) == {"push"}
+    with traced() as runs:
+        bfs(mesh, 0, device="cpu")
+        bfs(mesh, 0, device="cpu", schedule="direction=push")
+    steered, pinned = (run["schedule"].str.contains("direction=pull") for run in runs)
+    assert steered[0] and not steered[1:].any()
+    assert not pinned.any()
 
 
 def test_another_thread_count_keeps_only_what_carries_over():

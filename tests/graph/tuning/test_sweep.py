@@ -25,7 +25,7 @@ def recorded(tmp_path_factory):
 
 
 def test_the_corpus_is_large_and_varied():
-    assert len(corpus.names()) == len(set(corpus.spread())) >= 200
+    assert len(corpus.names()) == len(set(corpus.shuffled())) >= 200
     small = [corpus.build(name) for name in corpus.names(max_edges=5000)]
     assert (
         {built.directed for built in small} == {built.weighted for built in small} == {True, False}
@@ -63,10 +63,10 @@ def test_a_record_trains_and_explains(recorded, tmp_path):
 def test_a_clear_loser_is_dropped_with_its_group():
     trace = np.zeros(1, [("seconds", "f8"), ("features", "f4", 1)])
     trace["seconds"] = 1.0
-    stage = Stage(trace, 1.0, scouts=np.array([0, 0, 2, 2]))
+    stage = Stage(trace, 1.0, representatives=np.array([0, 0, 2, 2]))
     stage.record(0, 1.0, 1)
     stage.record(2, 50.0, 1)
-    assert [stage.wanted(candidate) for candidate in range(4)] == [1, 1, 0, 0]
+    assert [stage.iterations_to_time(candidate) for candidate in range(4)] == [1, 1, 0, 0]
     assert (stage.seconds[3], stage.repeats[3]) == (50.0, 0)
 
 
@@ -107,14 +107,6 @@ def test_negative_weights_leave_out_only_sssp(tmp_path):
     assert set(tuner.SWEEP.read(tmp_path / "sweep")["algorithm"]) == {"pagerank"}
 
 
-def test_a_trace_follows_the_frontier(tmp_path):
-    tree = graph.Graph.from_edges([0, 0, 1, 1, 2], [1, 2, 3, 4, 5])
-    rows = explain.trace("bfs", tree, source=0, device="cpu", schedule="direction=pull")
-    assert rows["active_vertices"].tolist() == [1, 2, 3]
-    assert set(rows["direction"]) == {"pull"}
-    tuner.TRACE.write(tmp_path / "trace", rows)
-
-
 def test_the_best_schedule_is_one_of_the_fixed_ones():
     best = explain.best_schedule("pagerank", corpus.build("stars-00"), device="cpu")
     schedule, _, chunk = best.partition(",chunk=")
@@ -149,10 +141,10 @@ def test_a_gpu_is_swept_by_its_own_clock_and_learns_a_block_size(gpu, tmp_path, 
 def test_a_slow_first_iteration_does_not_condemn_a_candidate():
     trace = np.zeros(1000, TRACE_RECORD)
     trace["seconds"] = 1e-6
-    stage = Stage(trace, 1.0, scouts=np.arange(3))
+    stage = Stage(trace, 1.0, representatives=np.arange(3))
     for candidate, each_s in ((1, 0.5e-6), (2, 50e-6)):
         for _ in range(3):
-            count = stage.wanted(candidate)
+            count = stage.iterations_to_time(candidate)
             stage.record(candidate, 30e-6 + count * each_s, count)
     assert stage.repeats.tolist() == [0, 1, 0]
     assert stage.seconds[1:] == pytest.approx([530e-6, 0.05], rel=0.2)

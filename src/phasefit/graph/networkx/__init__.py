@@ -1,7 +1,8 @@
 """The NetworkX backend: `nx.pagerank(G, backend="phasefit")`.
 
-NetworkX looks its functions up in this module by name. One that is given an option that it lacks
-raises NotImplementedError, which NetworkX takes as declining.
+NetworkX looks its functions up in this module by name, so their names and parameters are
+NetworkX's. A function declines a call by raising NotImplementedError, and NetworkX then runs its
+own.
 """
 
 from typing import Any
@@ -44,7 +45,7 @@ from phasefit.graph.networkx.paths import (
     single_source_shortest_path_length,
 )
 
-# NetworkX has already refused the wrong kind of graph, and our components are weak.
+# Our components of a directed graph are the weak ones. NetworkX itself checks the kind of graph.
 weakly_connected_components = connected_components
 number_weakly_connected_components = number_connected_components
 is_weakly_connected = is_connected
@@ -82,14 +83,14 @@ __all__ = [
 
 
 def should_run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | str:
-    """True, or why NetworkX would be faster. It is not asked where a call names this backend."""
+    """Return True, or why NetworkX would be faster. A call that names this backend skips this."""
     return dispatch.reason_to_decline(globals()[name], args, kwargs) or True
 
 
 def convert_from_nx(graph: nx.Graph, *unused: Any, **attributes_to_keep: Any) -> Converted:
-    """Attributes are read from the original when a function first needs them."""
+    """Wrap a graph. Its edge attributes are read only when a function first needs them."""
     if dispatch.is_view(graph):
-        graph.__networkx_cache__ = None  # NetworkX's way to say that nothing may be kept.
+        graph.__networkx_cache__ = None  # This turns off NetworkX's cache of conversions.
     return Converted(graph)
 
 

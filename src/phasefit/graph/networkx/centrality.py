@@ -1,4 +1,4 @@
-"""NetworkX's PageRank, betweenness and closeness. The names and parameters are NetworkX's."""
+"""PageRank, betweenness and closeness, with NetworkX's signatures and normalisation."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -30,7 +30,7 @@ def pagerank(
         return {}
     graph = G.not_negative(weight, parallel=sum).graph
     vectors = {"personalization": personalization, "start": nstart, "dangling": dangling}
-    shares: dict[str, Any] = {name: _shares(G, given) for name, given in vectors.items()}
+    shares: dict[str, Any] = {name: _distribution(G, given) for name, given in vectors.items()}
     try:
         ranks, converged = iterate(
             graph, alpha, len(G.nodes) * tol, max(max_iter, 0), weighted=True, **shares
@@ -68,10 +68,10 @@ def betweenness_centrality(
     if not len(sources):
         raise ZeroDivisionError("k must be at least 1")
     searches = np.full(count, float(len(sources)))
-    if not endpoints:  # A search from a node itself gives it nothing.
+    if not endpoints:  # The search from a node adds nothing to that node's own score.
         searches[list(sources)] = len(sources) - 1 or np.nan
-    whole = 1 / (ends - 1) if normalized else ends / (1 if graph.directed else 2)
-    return G.by_node(scores * whole / searches)
+    scale = 1 / (ends - 1) if normalized else ends / (1 if graph.directed else 2)
+    return G.by_node(scores * scale / searches)
 
 
 def closeness_centrality(
@@ -87,7 +87,8 @@ def closeness_centrality(
     return float((len(hops) / (len(G.nodes) - 1) if wf_improved else 1) / hops.mean())
 
 
-def _shares(G: Converted, given: Mapping[Hashable, float] | None) -> np.ndarray | None:
+def _distribution(G: Converted, given: Mapping[Hashable, float] | None) -> np.ndarray | None:
+    """Return a mapping from nodes to weights as an array that sums to 1."""
     if given is None:
         return None
     shares = np.array([given.get(node, 0) for node in G.nodes], np.float64)

@@ -1,4 +1,4 @@
-"""NetworkX's cores, triangles and communities. The names and parameters are NetworkX's."""
+"""Cores, triangles and communities, with NetworkX's signatures."""
 
 from collections.abc import Hashable, Iterator, ValuesView
 from itertools import islice
@@ -61,7 +61,7 @@ def label_propagation_communities(G: Converted) -> ValuesView[set[Hashable]]:
 def leiden_partitions(
     G: Converted, weight: Any = "weight", resolution: float = 1, seed: Any = None
 ) -> Iterator[Partition]:
-    """The partition after each pass of the method."""
+    """Yield the partition after each pass of the Leiden method."""
     return map(G.groups, _passes(G, weight, resolution, seed))
 
 
@@ -90,7 +90,7 @@ def _refuse_multigraph(G: Converted) -> None:
 
 
 def _select(G: Converted, values: np.ndarray, nodes: Any) -> Any:
-    """The values of all nodes, of one, or of those in a collection."""
+    """Return the values of all nodes, of one node or of a collection, as `nodes` asks."""
     if nodes is None:
         return G.by_node(values)
     if nodes in G.original:

@@ -1,4 +1,4 @@
-"""NetworkX's connected, weak and strong components. The names are NetworkX's."""
+"""Connected, weak and strong components, with NetworkX's signatures."""
 
 from collections.abc import Hashable, Iterator
 
@@ -17,7 +17,7 @@ def connected_components(G: Converted) -> Iterator[set[Hashable]]:
 
 
 def strongly_connected_components(G: Converted) -> Iterator[set[Hashable]]:
-    """As in NetworkX, a component comes after all those that it reaches."""
+    """Yield the components in NetworkX's order: each comes after all those that it reaches."""
     labels, rows = strong_components(G.graph()), G.graph().outgoing
     tails, heads = labels[rows.tails()], labels[rows.neighbors]
     between = tails != heads
@@ -42,21 +42,22 @@ def is_strongly_connected(G: Converted) -> bool:
 
 
 def _count(labels: np.ndarray) -> int:
+    """Return the number of components. Each is labelled with one of its own vertices."""
     return int(np.count_nonzero(labels == np.arange(len(labels))))
 
 
 @jit
 def _topological_ranks(offsets: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    """Each vertex's place in an order in which every edge leads forward (Kahn, 1962)."""
-    ranks, waiting = np.empty(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.int64)
+    """Return each vertex's position in a topological order, by Kahn's algorithm."""
+    ranks, in_degrees = np.empty(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.int64)
     for head in neighbors:
-        waiting[head] += 1
-    ready = [vertex for vertex in range(len(ranks)) if not waiting[vertex]]
+        in_degrees[head] += 1
+    ready = [vertex for vertex in range(len(ranks)) if not in_degrees[vertex]]
     for rank in range(len(ranks)):
         ranks[ready[rank]] = rank
         for head in neighbors[offsets[ready[rank]] : offsets[ready[rank] + 1]]:
-            waiting[head] -= 1
-            if not waiting[head]:
+            in_degrees[head] -= 1
+            if not in_degrees[head]:
                 ready.append(head)
     return ranks
 

@@ -1,4 +1,4 @@
-"""A NetworkX graph as the engine needs it: nodes numbered in their order, and edges as arrays."""
+"""Converts a NetworkX graph to a `Graph`, whose vertices are the positions of its nodes."""
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
@@ -20,11 +20,14 @@ Merge = Callable[[Iterable[Any]], Any]
 
 class Weighted(NamedTuple):
     graph: Graph
-    whole: bool  # Every weight is an integer, so NetworkX would give integer distances.
+    is_integral: bool  # Every weight is an integer, so NetworkX would give integer distances.
 
 
 class Converted:
-    """NetworkX keeps this in the original's cache, and drops it when that changes."""
+    """A NetworkX graph, and a `Graph` for each weight attribute that has been asked for.
+
+    NetworkX keeps this object in the original's cache, and drops it when the original changes.
+    """
 
     __networkx_backend__ = "phasefit"
 
@@ -41,20 +44,21 @@ class Converted:
         return bool(self.original.is_multigraph())
 
     def index(self, node: Hashable, role: str = "Node") -> int:
+        """Return a node's vertex. `role` is what the error calls a node that is missing."""
         if node not in self.original:
             raise nx.NodeNotFound(f"{role} {node} is not in G")
         return self._index[node]
 
     @cached_property
     def reverse(self) -> "Converted":
-        """With every edge turned round."""
+        """The same graph with every edge reversed."""
         return Converted(self.original.reverse(copy=False)) if self.is_directed() else self
 
     def by_node(self, values: np.ndarray) -> dict[Hashable, Any]:
         return dict(zip(self.nodes, values.tolist(), strict=True))
 
     def groups(self, labels: np.ndarray) -> list[set[Hashable]]:
-        """The nodes that have each label, in the order of the labels."""
+        """Return the set of nodes that has each label, in the order of the labels."""
         order = np.argsort(labels, kind="stable")
         nodes = self.nodes[order].tolist()
         starts = np.flatnonzero(np.diff(labels[order], prepend=-1)).tolist()
@@ -64,7 +68,10 @@ class Converted:
         return self.weighted(None).graph
 
     def weighted(self, attribute: Any, parallel: Merge = min) -> Weighted:
-        """With this edge attribute as the weight. `parallel` merges those of parallel edges."""
+        """Return the graph with this edge attribute as its weight, or with none for None.
+
+        `parallel` merges the weights of a multigraph's parallel edges.
+        """
         if callable(attribute):
             raise NotImplementedError("phasefit takes weights from an attribute, not a function")
         key = attribute, parallel if self.is_multigraph() else min
@@ -73,7 +80,7 @@ class Converted:
         return self._built[key]
 
     def not_negative(self, attribute: Any, parallel: Merge = min) -> Weighted:
-        """The same, but the call is declined if a weight is negative."""
+        """As `weighted`, but declines the call if a weight is negative."""
         weighted = self.weighted(attribute, parallel)
         try:
             refuse_negative_weights(weighted.graph, "phasefit")
@@ -87,17 +94,17 @@ class Converted:
         sources = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         ends = map(self._index.__getitem__, chain.from_iterable(rows))
         targets = np.fromiter(ends, np.int64, len(sources))
-        weights, whole = None, True
+        weights, is_integral = None, True
         if attribute is not None or parallel is not min:
-            weights, whole = self._weights(rows, attribute, parallel)
+            weights, is_integral = self._weights(rows, attribute, parallel)
         return Weighted(
-            Graph.from_edges(sources, targets, weights, len(rows), self.is_directed()), whole
+            Graph.from_edges(sources, targets, weights, len(rows), self.is_directed()), is_integral
         )
 
     def _weights(
         self, rows: list[Any], attribute: Hashable, parallel: Merge
     ) -> tuple[np.ndarray | None, bool]:
-        """The weights, or None if all are 1, and whether they are integers."""
+        """Return the weights, or None if all are 1, and whether they are integers."""
         edges = chain.from_iterable(row.values() for row in rows)
         if self.is_multigraph():
             values = [parallel(data.get(attribute, 1) for data in edge.values()) for edge in edges]
@@ -107,10 +114,10 @@ class Converted:
         if not all(issubclass(kind, Integral | float | np.floating) for kind in kinds):
             raise NotImplementedError(f"phasefit needs every {attribute!r} to be an int or a float")
         weights = np.array(values, np.float64)
-        whole = all(issubclass(kind, Integral) for kind in kinds)
-        if not np.abs(weights).sum() < (_EXACT_INTEGERS if whole else np.inf):
+        is_integral = all(issubclass(kind, Integral) for kind in kinds)
+        if not np.abs(weights).sum() < (_EXACT_INTEGERS if is_integral else np.inf):
             raise NotImplementedError(f"phasefit cannot add up these {attribute!r} values exactly")
-        return None if (weights == 1).all() else weights, whole
+        return None if (weights == 1).all() else weights, is_integral
 
 
 def decline(function: str, **options: Any) -> None:

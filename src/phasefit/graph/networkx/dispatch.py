@@ -1,8 +1,11 @@
-"""Whether a call is worth taking from NetworkX, when the user has only given this backend priority.
+"""Decides whether to take a call that does not name a backend, or to leave it to NetworkX.
 
-A run costs time in proportion to the whole graph, and converting the graph costs about one of
-NetworkX's own passes over it. So NetworkX keeps small graphs, questions about a few nodes, and
-single passes over a graph whose conversion cannot be kept.
+Our runs take time in proportion to the whole graph, and converting a graph costs about as much as
+one of NetworkX's own passes over it. So NetworkX keeps small graphs, questions about a few nodes,
+and single passes over a graph whose conversion cannot be cached.
+
+It also keeps a search that ends near its start, such as a shortest path between two neighbours in a
+large graph. A short trial search in Python finds that out.
 """
 
 import heapq
@@ -14,9 +17,9 @@ from typing import Any
 
 import networkx as nx
 
-_LEAST_SIZE = 2000  # Nodes and edges that a single pass must have to look at.
+_LEAST_SIZE = 2000  # A single pass is taken only on a graph with this many nodes and edges.
 _LEAST_NODES_FOR_MANY_PASSES = 50
-_NODES_PER_LOCAL_EDGE = 32  # A run spends on so many nodes what Python spends on one edge.
+_NODES_PER_LOCAL_EDGE = 32  # We handle this many nodes in the time that Python takes for an edge.
 
 # Functions for which NetworkX passes over the graph many times.
 _MANY_PASSES = {
@@ -32,12 +35,12 @@ _MANY_PASSES = {
 
 
 def is_view(graph: nx.Graph) -> bool:
-    """Whether it shows another graph, whose changes do not clear this one's cache."""
+    """Whether it is a view of another graph. Changes to that do not clear the view's cache."""
     return hasattr(graph, "_graph")
 
 
 def reason_to_decline(function: Callable[..., Any], args: Any, kwargs: Any) -> str | None:
-    """Why NetworkX would be faster at `function(*args, **kwargs)`, or None."""
+    """Return why NetworkX would be faster at `function(*args, **kwargs)`, or None."""
     given = _defaults(function) | dict(zip(_defaults(function), args, strict=False)) | kwargs
     graph, name = given["G"], function.__name__
     ends = [end for end in ("source", "target") if given.get(end) is not None]
@@ -48,6 +51,7 @@ def reason_to_decline(function: Callable[..., Any], args: Any, kwargs: Any) -> s
             return "the graph is small"
         if given.get("cutoff") is None:
             return None
+        # All pairs within a cutoff are judged by the search from one node.
         given["source"], ends = next(itertools.islice(graph, len(graph) // 2, None)), ["source"]
     if is_view(graph) or not _keeps_conversions(graph):
         return "the graph would be converted for each call"
@@ -76,15 +80,15 @@ def _keeps_conversions(graph: nx.Graph) -> bool:
 
 
 def _is_local(graph: nx.Graph, given: Mapping[str, Any], ends: list[str]) -> bool:
-    """Whether a search ends within a budget of edges. With two ends, it grows from both."""
+    """Whether a trial search ends within a budget of edges. With two ends, it is bidirectional."""
     budget = max(_LEAST_SIZE, len(graph)) // _NODES_PER_LOCAL_EDGE + _LEAST_SIZE // 4
     rows = {"source": graph._adj, "target": graph._pred if graph.is_directed() else graph._adj}
     weight, cutoff = given.get("weight"), given.get("cutoff")
-    length = _length(weight, graph.is_multigraph())
-    balls = [_ball(rows[end], given[end], length, cutoff) for end in ends]
+    length = _edge_length(weight, graph.is_multigraph())
+    searches = [_dijkstra(rows[end], given[end], length, cutoff) for end in ends]
     side_of: dict[Hashable, int] = {}
     try:
-        for side, ball in itertools.cycle(enumerate(balls)):
+        for side, ball in itertools.cycle(enumerate(searches)):
             node, edges = next(ball)
             budget -= edges + 1
             if side_of.setdefault(node, side) != side or budget < 0:
@@ -94,7 +98,7 @@ def _is_local(graph: nx.Graph, given: Mapping[str, Any], ends: list[str]) -> boo
     return budget >= 0
 
 
-def _length(weight: Any, multigraph: bool) -> Callable[[Any], float]:
+def _edge_length(weight: Any, multigraph: bool) -> Callable[[Any], float]:
     if weight is None:
         return lambda data: 1
     if multigraph:
@@ -102,15 +106,15 @@ def _length(weight: Any, multigraph: bool) -> Callable[[Any], float]:
     return lambda data: data.get(weight, 1)
 
 
-def _ball(
+def _dijkstra(
     rows: Mapping[Hashable, Any],
-    centre: Hashable,
+    start: Hashable,
     length: Callable[[Any], float],
     cutoff: float | None,
 ) -> Iterator[tuple[Hashable, int]]:
-    """The nodes within `cutoff`, nearest first, each with the number of its edges to look at."""
+    """Yield the nodes within `cutoff`, nearest first, each with the number of edges to scan."""
     tie, settled = itertools.count(), set()
-    heap: list[tuple[float, int, Hashable]] = [(0, next(tie), centre)]
+    heap: list[tuple[float, int, Hashable]] = [(0, next(tie), start)]
     while heap:
         distance, _, node = heapq.heappop(heap)
         if node in settled:

@@ -1,4 +1,4 @@
-"""NetworkX's shortest paths and their lengths. The names and parameters are NetworkX's."""
+"""Shortest paths and their lengths, with NetworkX's signatures and errors."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -27,9 +27,9 @@ def single_source_shortest_path_length(
 def single_source_dijkstra_path_length(
     G: Converted, source: Hashable, cutoff: float | None = None, weight: Any = "weight"
 ) -> Lengths:
-    graph, whole = G.not_negative(weight)
+    graph, is_integral = G.not_negative(weight)
     distances = sssp(graph, G.index(source))
-    return _nearest_first(G, distances, np.isfinite(distances), cutoff, whole)
+    return _nearest_first(G, distances, np.isfinite(distances), cutoff, is_integral)
 
 
 def all_pairs_shortest_path_length(
@@ -41,7 +41,7 @@ def all_pairs_shortest_path_length(
 def all_pairs_dijkstra_path_length(
     G: Converted, cutoff: float | None = None, weight: Any = "weight"
 ) -> Iterator[tuple[Hashable, Lengths]]:
-    G.not_negative(weight)  # Declining must not wait for the first item.
+    G.not_negative(weight)  # Decline now, and not when the generator first runs.
     return ((n, single_source_dijkstra_path_length(G, n, cutoff, weight)) for n in G.nodes)
 
 
@@ -52,8 +52,7 @@ def shortest_path_length(
     weight: Any = None,
     method: str = "dijkstra",
 ) -> Any:
-    if method not in ("dijkstra", "bellman-ford"):
-        raise ValueError(f"method not supported: {method}")
+    _check_method(method)
     if source is None and target is None:
         if weight is None:
             return all_pairs_shortest_path_length(G)
@@ -68,7 +67,7 @@ def shortest_path_length(
         return lengths
     if target not in lengths:
         if weight is None:
-            G.index(target)  # Only the unweighted search tells an unknown target from a far one.
+            G.index(target)  # NetworkX raises NodeNotFound for a target only without weights.
         raise nx.NetworkXNoPath(f"No path between {source} and {target}.")
     return lengths[target]
 
@@ -80,8 +79,7 @@ def shortest_path(
     weight: Any = None,
     method: str = "dijkstra",
 ) -> Any:
-    if method not in ("dijkstra", "bellman-ford"):
-        raise ValueError(f"method not supported: {method}")
+    _check_method(method)
     G.not_negative(weight)
     if source is None and target is None:
         return ((node, _paths_from(G, node, weight)) for node in G.nodes)
@@ -97,7 +95,7 @@ def shortest_path(
 
 
 def bidirectional_shortest_path(G: Converted, source: Hashable, target: Hashable) -> Path:
-    G.index(source, "Source"), G.index(target, "Target")
+    G.index(source, "Source"), G.index(target, "Target")  # These raise NetworkX's own errors.
     return shortest_path(G, source, target)
 
 
@@ -108,7 +106,13 @@ def dijkstra_path(G: Converted, source: Hashable, target: Hashable, weight: Any 
     return shortest_path(G, source, target, weight)
 
 
+def _check_method(method: str) -> None:
+    if method not in ("dijkstra", "bellman-ford"):
+        raise ValueError(f"method not supported: {method}")
+
+
 def _paths_from(G: Converted, source: Hashable, weight: Any) -> dict[Hashable, Path]:
+    """Return a shortest path to each node that `source` reaches."""
     graph, first, nodes = G.weighted(weight).graph, G.index(source), G.nodes.tolist()
     parents = one_path.find_tree(graph, first, sssp(graph, first) if graph.weighted else None)
     children = defaultdict(list)
@@ -124,11 +128,12 @@ def _paths_from(G: Converted, source: Hashable, weight: Any) -> dict[Hashable, P
 
 
 def _nearest_first(
-    G: Converted, lengths: np.ndarray, reached: np.ndarray, cutoff: float | None, whole: bool
+    G: Converted, lengths: np.ndarray, reached: np.ndarray, cutoff: float | None, is_integral: bool
 ) -> Lengths:
+    """Return the lengths of the `reached` nodes within `cutoff`, in ascending order."""
     if cutoff is not None:
         reached &= lengths <= max(cutoff, 0)
     order = np.flatnonzero(reached)
     order = order[np.argsort(lengths[order], kind="stable")]
-    values = lengths[order].astype(np.int64 if whole else np.float64)
+    values = lengths[order].astype(np.int64 if is_integral else np.float64)
     return dict(zip(G.nodes[order], values.tolist(), strict=True))

@@ -14,7 +14,7 @@ Shape = dict[str, Any]
 
 # Edges drawn, from 1,000 to 2 million. An undirected edge is stored twice.
 _SIZES = [round(1000 * 2000 ** (step / 20)) for step in range(21)]
-_BEYOND_THE_CACHE = 8_000_000
+_LARGE_EDGES = 8_000_000  # Some families also have a graph of this size, which exceeds the caches.
 _MAX_VERTICES = 1_000_000
 _MAX_CHAIN = 5000
 _ON, _OFF = True, False
@@ -56,7 +56,8 @@ def _shapes(names: str, *rows: tuple[Any, ...]) -> list[Shape]:
     return [dict(zip(names.split(), row, strict=True)) for row in rows]
 
 
-# Each family takes its shapes in turn as it grows.
+# For each family: a function that gives its generator's size parameters for a number of edges, and
+# the shapes, which are the other parameters. Successive sizes cycle through the shapes.
 _FAMILIES: dict[str, tuple[Callable[[int, Shape], Shape], list[Shape]]] = {
     "kronecker": (
         _kronecker,
@@ -111,7 +112,7 @@ _ALSO_LARGE = ("kronecker", "power_law", "uniform", "communities", "geometric")
 
 def _entries() -> Iterator[tuple[str, Entry]]:
     for family, (sized, shapes) in _FAMILIES.items():
-        sizes = _SIZES + [_BEYOND_THE_CACHE] * (family in _ALSO_LARGE)
+        sizes = _SIZES + [_LARGE_EDGES] * (family in _ALSO_LARGE)
         # The largest graph of a family has its first, most typical shape.
         turns = list(zip(reversed(sizes), cycle(shapes)))[::-1]
         for index, (edges, shape) in enumerate(turns):
@@ -123,7 +124,7 @@ CORPUS = dict(_entries())
 
 
 def names(max_edges: float = math.inf, per_family: int | None = None) -> list[str]:
-    """The corpus up to a size, or `per_family` graphs of each family spread over those sizes."""
+    """Return the graphs' names up to a size. `per_family` keeps so many, evenly spaced in size."""
     chosen = []
     for family in _FAMILIES:
         fitting = [n for n, e in CORPUS.items() if e.family == family and e.edges <= max_edges]
@@ -132,8 +133,8 @@ def names(max_edges: float = math.inf, per_family: int | None = None) -> list[st
     return chosen
 
 
-def spread() -> list[str]:
-    """The whole corpus, in an order of which any beginning is a fair sample."""
+def shuffled() -> list[str]:
+    """Return all the names in a fixed, random order, so that any prefix is a fair sample."""
     return sorted(CORPUS, key=lambda name: zlib.crc32(name.encode()))
 
 

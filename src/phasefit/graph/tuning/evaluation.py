@@ -1,4 +1,13 @@
-"""Replaying a sweep under trees that never saw the graph's family, and under their rivals."""
+"""Scores the autotuner by leave-one-family-out cross-validation, without running anything.
+
+A sweep has the time of every candidate at every stage, so the time of any policy is the sum of the
+times of the candidates that it would choose. This is a *replay*. For example, trees trained on all
+families but the grids are replayed on the grids.
+
+Each policy's time is divided by that of an oracle, which picks the best candidate at every stage.
+The baselines are the best fixed schedule for each graph, the best single schedule for all graphs,
+and the classic threshold between push and pull.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -34,12 +43,12 @@ _THRESHOLD = {
 
 
 def evaluate(sweep: pd.DataFrame) -> pd.DataFrame:
-    """EVALUATION rows. Each family is left out in turn, and real graphs are never trained on."""
+    """Return EVALUATION rows for a sweep. Real graphs are scored, but never trained on."""
     machine_of(sweep)
     families = sweep.drop_duplicates("graph").set_index("graph")["family"]
     parts = []
     for algorithm, recording in recordings(sweep):
-        times = pd.DataFrame(dict(_rivals(recording))).join(pd.concat(_held_out(recording)))
+        times = pd.DataFrame(dict(_baselines(recording))).join(pd.concat(_held_out(recording)))
         slowdowns = times.div(times[BEST], axis=0)
         part = pd.DataFrame({"time_s": times.stack(), "slowdown": slowdowns.stack()})
         parts.append(
@@ -50,14 +59,15 @@ def evaluate(sweep: pd.DataFrame) -> pd.DataFrame:
 
 
 def summary(evaluation: pd.DataFrame) -> pd.DataFrame:
-    """Each policy's geometric mean slowdown over the per-iteration best, by algorithm."""
+    """Return each policy's geometric mean slowdown over the per-iteration best, by algorithm."""
     return evaluation.pivot_table("slowdown", "policy", "algorithm", _geometric_mean, sort=False)
 
 
 def replay(recording: Recording, by_pattern: Mapping[str, trees.Tree]) -> pd.Series:
-    """Each graph's time under these trees, asked in order.
+    """Return each graph's time under these trees, which are consulted in order.
 
-    Iterations were timed under the best whole-run choices, and are scaled for any other.
+    Iterations were timed under the best whole-run choices. If a tree makes another such choice, the
+    time is scaled by the ratio of the two whole runs.
     """
     decision = recording[ITERATION]
     allowed, features = decision.everything, dict(decision.features)
@@ -75,6 +85,7 @@ def replay(recording: Recording, by_pattern: Mapping[str, trees.Tree]) -> pd.Ser
 
 
 def _held_out(recording: Recording) -> Iterator[pd.DataFrame]:
+    """For each family, yield its graphs' times under trees that were trained on the others."""
     families = set(recording[ITERATION].states["family"])
     single = _best_single(recording)
     for family in sorted(families):
@@ -90,8 +101,8 @@ def _held_out(recording: Recording) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame(times)
 
 
-def _rivals(recording: Recording) -> Iterator[tuple[str, pd.Series]]:
-    """All of them choose with hindsight, from the very graphs on which they are scored."""
+def _baselines(recording: Recording) -> Iterator[tuple[str, pd.Series]]:
+    """Yield each baseline's name and times. All have hindsight: they choose on the test graphs."""
     decision = recording[ITERATION]
     yield BEST, _total(decision, decision.seconds.argmin(axis=1))
     fixed = _totals(decision, decision.seconds)
@@ -110,7 +121,7 @@ def _rivals(recording: Recording) -> Iterator[tuple[str, pd.Series]]:
 
 
 def _best_single(recording: Recording) -> dict[str, trees.Tree]:
-    """For each whole-run pattern, the one fixed choice that is best over all graphs."""
+    """Return, for each whole-run pattern, the one choice that is best over all graphs."""
     return {
         pattern: min(
             filter(None, whole.options),
@@ -122,15 +133,18 @@ def _best_single(recording: Recording) -> dict[str, trees.Tree]:
 
 
 def _best_label(decision: Decision, pattern: str) -> str:
+    """Return the one choice of a per-iteration pattern that is best over all graphs."""
     totals = _totals(decision, decision.best_by_label(decision.everything, pattern))
     return decision.labels(pattern)[int(np.log(totals).sum().idxmin())]
 
 
 def _total(decision: Decision, chosen: np.ndarray) -> pd.Series:
+    """Return each graph's time, given the index of the chosen option in each state."""
     return decision.total(decision.seconds[np.arange(len(chosen)), chosen])
 
 
 def _totals(decision: Decision, seconds: np.ndarray) -> pd.DataFrame:
+    """Return the sums of `seconds[state, option]`, with a row for each graph."""
     return pd.DataFrame(seconds).groupby(decision.states["graph"].to_numpy()).sum()
 
 

@@ -1,4 +1,4 @@
-"""Which strategy wins where, what one run chose, and the best fixed schedule for a graph."""
+"""Tells which choices win on which graphs, and finds the best fixed schedule for one graph."""
 
 from typing import Any
 
@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from phasefit import tune
-from phasefit.graph import engine
 from phasefit.graph.programs import Program
-from phasefit.graph.schedule.features import FEATURES
 from phasefit.graph.schedule.patterns import PARAMETERS
 from phasefit.graph.schedule.text import every_schedule, write
 from phasefit.graph.storage import Graph
@@ -18,11 +16,11 @@ from phasefit.graph.tuning.training import iteration_patterns
 from phasefit.graph.tuning.workload import Workload
 
 _CHARACTERISTICS = ["family", "edges", "degree_skew", "depth"]
-_WORTH_A_CHANGE = 0.97  # A smaller gain from a number may be noise.
+_REQUIRED_TIME_RATIO = 0.97  # A parameter keeps its default unless another value gains 3%.
 
 
 def winners(sweep: pd.DataFrame) -> pd.DataFrame:
-    """WINNERS rows: how each choice of each pattern fares on each graph."""
+    """Return WINNERS rows: how each choice of each pattern fares on each graph of a sweep."""
     parts = []
     for algorithm, recording in recordings(sweep):
         for scope, decision in recording.items():
@@ -37,34 +35,6 @@ def winners(sweep: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).join(graphs.astype({"edges": int}), on="graph")
 
 
-def trace(
-    algorithm: str,
-    graph: Graph,
-    name: str = "",
-    *,
-    source: int | None = None,
-    device: str = "auto",
-    schedule: engine.Schedule = None,
-) -> pd.DataFrame:
-    """TRACE rows: the frontier, choice and time of each iteration of one warm, checked run."""
-    workload = Workload(algorithm, graph, device, source)
-    for _ in range(2):  # The first run warms the caches.
-        job = workload.plan(schedule)
-        run = workload.start(job)
-        records = run.advance(2**31 - 1)
-        workload.check(run.result())
-    choices = [job.choices | job.policy.decode(row) for row in records["choice"]]
-    sizes = {
-        size: records["features"][:, FEATURES.index(size)].astype(np.int64)
-        for size in ("active_vertices", "active_edges")
-    }
-    return pd.DataFrame(
-        {"graph": name, "algorithm": algorithm, "iteration": range(len(records)), **sizes}
-        | {pattern: [chosen[pattern] for chosen in choices] for pattern in spaces.LEADING}
-        | {"choice": list(map(write, choices)), "time_s": records["seconds"]}
-    )
-
-
 def best_schedule(
     algorithm: str | Program,
     graph: Graph,
@@ -73,26 +43,27 @@ def best_schedule(
     device: str = "auto",
     **arguments: Any,
 ) -> str:
-    """Races every fixed schedule, and then the winner's numbers."""
+    """Return the fastest fixed schedule, with its parameters, such as chunk sizes, tuned."""
     workload = Workload(algorithm, graph, device, source, arguments=arguments)
     winner = fastest_fixed(workload)
 
-    def with_numbers(numbers: tune.Choice) -> str:
-        return spaces.joined(winner, write(numbers))
+    def with_parameters(parameters: tune.Choice) -> str:
+        return spaces.joined(winner, write(parameters))
 
-    def evaluate(numbers: tune.Choice, rival_s: float) -> tune.Timing:
-        job = workload.untrained(with_numbers(numbers))
+    def evaluate(parameters: tune.Choice, rival_s: float) -> tune.Timing:
+        job = workload.untrained(with_parameters(parameters))
         return tune.Timing(tuple(workload.time(job) for _ in range(5)))
 
     trials = tune.search(PARAMETERS[workload.device], evaluate)
     default, best = trials[0], tune.best(trials)
-    gained = best.timing.median_s < _WORTH_A_CHANGE * default.timing.median_s
-    return with_numbers((best if gained else default).choice)
+    gained = best.timing.median_s < _REQUIRED_TIME_RATIO * default.timing.median_s
+    return with_parameters((best if gained else default).choice)
 
 
 def fastest_fixed(workload: Workload, rounds: int = 5) -> str:
+    """Time every fixed schedule of a workload, and return the fastest."""
     schedules = every_schedule(workload.traits, workload.device)
-    # The untrained engine sets the pace, so that no hopeless schedule runs to its end.
+    # The rules of thumb run first. Their time is the limit at which a hopeless schedule is stopped.
     jobs = {schedule: workload.untrained(schedule) for schedule in ["", *schedules]}
     times = workload.race(jobs, rounds, patient=False)
     del times[""], jobs[""]
@@ -104,9 +75,10 @@ def fastest_fixed(workload: Workload, rounds: int = 5) -> str:
 def _standings(
     algorithm: str, decision: Decision, labels: list[str], seconds: np.ndarray
 ) -> pd.DataFrame:
+    """Return, for each graph and label, the share of the best run that it wins and its slowdown."""
     best = seconds.min(axis=1)
     wins = seconds == best[:, None]
-    decided = wins.sum(axis=1) == 1  # All tie where the best option leaves the pattern moot.
+    decided = wins.sum(axis=1) == 1  # All tie if the best option does not use the pattern.
     parts = []
     for index, label in enumerate(labels):
         pattern, choice = label.split("=")

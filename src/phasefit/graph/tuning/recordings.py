@@ -1,4 +1,9 @@
-"""A recorded sweep as matrices of costs, from which all else replays without the device."""
+"""Reads a sweep's table as matrices of costs, so that training and scoring need no device.
+
+A *state* is a point at which the autotuner decides: a stage of one graph's run, or the start of
+that run. An *option* is a schedule that was timed there, such as "direction=pull,frontier=bitmap".
+A *label* is one pattern's part of an option, such as "direction=pull".
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +21,7 @@ ITERATION = "iteration"
 
 @dataclass(frozen=True)
 class Decision:
-    """`seconds[state, option]`, where `states` has each state's graph, family and features."""
+    """The times `seconds[state, option]`. `states` has each state's graph, family and features."""
 
     states: pd.DataFrame
     options: list[str]
@@ -27,7 +32,7 @@ class Decision:
         return {name: self.states[name].to_numpy() for name in tuner.FEATURES}
 
     def total(self, by_state: np.ndarray) -> pd.Series:
-        """A sum for each graph."""
+        """Return the sum of a value over the states of each graph."""
         return pd.Series(by_state).groupby(self.states["graph"].to_numpy()).sum()
 
     @cached_property
@@ -36,7 +41,7 @@ class Decision:
         return self.total(self.seconds.min(axis=1))[self.states["graph"]].to_numpy()
 
     def choices(self, pattern: str) -> np.ndarray:
-        """Each option's "pattern=choice", or "" where it leaves the pattern nothing to decide."""
+        """Return each option's label for a pattern, or "" if the pattern does not apply to it."""
         items = (
             [item for item in option.split(",") if item.startswith(f"{pattern}=")]
             for option in self.options
@@ -44,24 +49,27 @@ class Decision:
         return np.array(["".join(found) for found in items], object)
 
     def labels(self, pattern: str) -> list[str]:
+        """Return a pattern's distinct labels, in the order of the options."""
         return [label for label in dict.fromkeys(self.choices(pattern)) if label]
 
-    def narrowed(self, allowed: np.ndarray, pattern: str, wishes: np.ndarray | str) -> np.ndarray:
-        """Of each state's allowed options, those that agree with its wish.
+    def narrowed(
+        self, allowed: np.ndarray, pattern: str, preferred: np.ndarray | str
+    ) -> np.ndarray:
+        """Narrow the mask `allowed[state, option]` to each state's preferred label.
 
-        A wish that none allows gives way to the first choice, as it does in a run.
+        If no allowed option has that label, the first allowed label is used, as in a real run.
         """
         choices = self.choices(pattern)
 
-        def agreeing(wished: np.ndarray | str) -> np.ndarray:
-            return allowed & ((choices == np.reshape(wished, (-1, 1))) | (choices == ""))
+        def agreeing(choice: np.ndarray | str) -> np.ndarray:
+            return allowed & ((choices == np.reshape(choice, (-1, 1))) | (choices == ""))
 
-        agree = agreeing(wishes)
+        agree = agreeing(preferred)
         first = agreeing(choices[allowed.argmax(axis=1)])
         return np.where(agree.any(axis=1, keepdims=True), agree, first)
 
     def best_by_label(self, allowed: np.ndarray, pattern: str) -> np.ndarray:
-        """The best time within each of the pattern's `labels`, as a (states, labels) array."""
+        """Return the best allowed time with each of a pattern's labels, as `[state, label]`."""
         within = (self.narrowed(allowed, pattern, label) for label in self.labels(pattern))
         return np.column_stack(
             [np.where(kept, self.seconds, np.inf).min(axis=1) for kept in within]
@@ -69,6 +77,7 @@ class Decision:
 
     @property
     def everything(self) -> np.ndarray:
+        """The mask that allows every option in every state."""
         return np.ones(self.seconds.shape, bool)
 
     def of_families(self, families: Collection[str]) -> "Decision":
@@ -76,11 +85,12 @@ class Decision:
         return Decision(self.states[kept], self.options, self.seconds[kept])
 
 
-# An algorithm's decisions by scope: ITERATION, and each pattern that whole runs judge.
+# An algorithm's decisions. The keys are ITERATION, and each pattern that is timed by whole runs.
 Recording = Mapping[str, Decision]
 
 
 def machine_of(sweep: pd.DataFrame) -> Machine:
+    """Return the machine that a sweep ran on, or raise InputError if there are several."""
     machines = [Machine(*row) for row in sweep[list(Machine._fields)].drop_duplicates().to_numpy()]
     if len(machines) != 1:
         found = " and ".join(map(str, machines)) or "nothing"
@@ -92,7 +102,7 @@ def machine_of(sweep: pd.DataFrame) -> Machine:
 
 
 def recordings(sweep: pd.DataFrame) -> Iterator[tuple[str, Recording]]:
-    """Each algorithm's recording."""
+    """Yield the name and the recording of each algorithm in a sweep."""
     if sweep.duplicated(["graph", "algorithm", "scope", "stage", "choice"]).any():
         raise InputError("two sweeps are of graphs with the same name. Give each its own.")
     for algorithm, rows in sweep.groupby("algorithm", sort=False):

@@ -1,4 +1,4 @@
-"""Sweeping and training in one process, for a machine without the pipeline."""
+"""Sweeps the corpus and trains a model in one process, without the pipeline."""
 
 import math
 import time
@@ -21,14 +21,14 @@ def sweep_corpus(
     names: Sequence[str] | None = None,
     **options: Any,
 ) -> list[Path]:
-    """Sweep corpus graphs until the budget is spent, and list this machine's tables in `folder`.
+    """Sweep corpus graphs until the budget is spent, and return this machine's tables in `folder`.
 
-    A later call goes on where this one stopped. The first few graphs already span the families
-    and the sizes. `options` are those of `sweep_graph`.
+    A later call continues where this one stopped. The graphs are shuffled, so the first few already
+    cover the families and the sizes. `options` are those of `sweep_graph`.
     """
     deadline = time.monotonic() + budget_s
     own = Path(folder) / Path(models.this_machine(devices.resolve(device)).file_name).stem
-    for name in corpus.spread() if names is None else names:
+    for name in corpus.shuffled() if names is None else names:
         if not (own / f"{name}.parquet").exists():
             sweep.sweep_corpus_graph(name, own / f"{name}.parquet", device=device, **options)
             if time.monotonic() > deadline:
@@ -37,5 +37,5 @@ def sweep_corpus(
 
 
 def retrain(folder: StrPath, **options: Any) -> models.Model:
-    """`sweep_corpus`, then train on all that it has recorded. `models.install` takes the result."""
+    """Call `sweep_corpus`, and return a model trained on all its tables, for `models.install`."""
     return training.train(tuner.SWEEP.read(*sweep_corpus(folder, **options)))

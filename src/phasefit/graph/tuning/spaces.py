@@ -1,26 +1,28 @@
-"""What the autotuner decides, and the candidates for each decision."""
+"""The autotuner's search space: the patterns to decide, and the candidates for each."""
 
 from phasefit.graph.schedule.patterns import PARAMETERS, PER_ITERATION, PER_RUN, candidates, moot
 from phasefit.graph.schedule.text import Choices, every_schedule, parse, write
 from phasefit.graph.schedule.traits import Tunable
 
-# These set a candidate's time roughly, and the other patterns refine it.
+# These patterns have the largest effect on an iteration's time, so they are decided first.
 LEADING = ("direction", "fusion")
 # A larger space is searched by varying one pattern at a time.
 _LARGEST_WHOLE_SPACE = 64
 
 
 def by_run(program: Tunable, device: str) -> dict[str, list[str]]:
-    """The patterns that whole runs must judge, with their candidates, the default first.
+    """Return the patterns that are timed by whole runs, each with its candidates, default first.
 
-    Beside those that hold for a run, these are a fixed-point loop's patterns that change how much
-    work later iterations have. The empty candidate leaves stepping to the adaptive rule.
+    They are the patterns that stay fixed during a run and, in a fixed-point loop, those that change
+    the work of later iterations. For stepping, the empty candidate means the adaptive rule.
     """
     offered = candidates(program, device)
-    lasting = ("duplicates",) * (program.traits.asynchronous and not program.traits.methods)
+    affects_later_work = ("duplicates",) * (
+        program.traits.asynchronous and not program.traits.methods
+    )
     space = {
         name: [f"{name}={value}" for value in offered[name]]
-        for name in (*PER_RUN, *lasting)
+        for name in (*PER_RUN, *affects_later_work)
         if name in offered
     }
     if device == "cuda":
@@ -32,18 +34,21 @@ def by_run(program: Tunable, device: str) -> dict[str, list[str]]:
 
 
 def by_iteration(program: Tunable, device: str) -> list[str]:
-    """The patterns that are chosen anew for each iteration, leading ones first."""
+    """Return the patterns that are chosen anew for each iteration, the LEADING ones first."""
     offered = candidates(program, device)
-    # Labels are nearly always linked, where only the mapping of work to threads is left to choose.
-    idle = moot({"method": "link"}) if program.traits.methods else set()
-    excluded = idle | set(by_run(program, device))
+    # Components nearly always use the link method, to which some patterns do not apply.
+    irrelevant = moot({"method": "link"}) if program.traits.methods else set()
+    excluded = irrelevant | set(by_run(program, device))
     return [
         name for name in PER_ITERATION if len(offered.get(name, ())) > 1 and name not in excluded
     ]
 
 
 def iteration_candidates(program: Tunable, device: str) -> list[str]:
-    """Schedules of the per-iteration patterns. Each group of `leading` starts with its default."""
+    """Return the schedules to time at each stage.
+
+    Among those with the same `leading` choices, the first has the default of every other pattern.
+    """
     patterns = by_iteration(program, device)
     offered = candidates(program, device)
     others = write({name: values[0] for name, values in offered.items() if name not in patterns})
@@ -61,6 +66,7 @@ def iteration_candidates(program: Tunable, device: str) -> list[str]:
 
 
 def leading(schedule: str) -> str:
+    """Return the part of a schedule that sets the LEADING patterns."""
     return ",".join(item for item in schedule.split(",") if item.partition("=")[0] in LEADING)
 
 

@@ -1,9 +1,16 @@
-"""Timing every candidate at every stage of a run, from the same state.
+"""Times every candidate schedule at every stage of a run, from the same state.
 
-A stage is one iteration, or a stretch of like calls of one operator. Most programs pass through
-the same states whatever the schedule, so each candidate is timed in runs of its own, with the
-caches as a real run leaves them. A fixed-point loop does not, so its stages are restored from
-snapshots.
+A *stage* is one iteration, or a stretch of calls of one operator whose frontiers have similar
+sizes. A BFS on a social network might have five stages of one iteration each, and one on a road map
+twenty stages of a hundred.
+
+Most programs pass through the same states under any schedule. So each candidate is timed in whole
+runs of its own, which leave the caches as a real run does. The states of a fixed-point loop do
+depend on the schedule, so a sample of its stages is restored from snapshots.
+
+Hopeless candidates are pruned. Candidates are grouped by their leading choices, such as
+"direction=pull", and the first of each group is its *representative*. In a long stage, that first
+runs a few iterations as a *probe*. If it loses clearly, the rest of its group is not timed there.
 """
 
 import copy
@@ -19,53 +26,55 @@ from phasefit.graph.tuning import spaces
 from phasefit.graph.tuning.workload import CLEAR_LOSS, Workload
 
 _MAX_STAGES = 24
-_SAMPLED_STAGES = 12
-_LOOK_AHEAD = 8
-_LIKENESS = 1.5  # Iterations are alike while their sizes stay within this factor.
-_ITERATION_OVERHEAD = 64  # In edges. Below it, sizes hardly differ.
+_SAMPLED_STAGES = 12  # Of a fixed-point loop.
+_LOOK_AHEAD = 8  # The most iterations in such a sampled stage.
+_SIMILARITY = 1.5  # Iterations are similar while their sizes stay within this factor.
+_ITERATION_OVERHEAD = 64  # An iteration's fixed cost, in edges.
 _NEAR = 2.0  # Only candidates within this factor of the leader are timed more than twice.
-_BEYOND_LUCK_S = 0.005  # A clear loss of this size needs no second look.
+_NOISE_S = 0.005  # A single timing may be this much too slow by chance.
 _NEGLIGIBLE_S = 50e-6  # A loss this small is no reason to stop timing.
 _WHOLE_RUN = 2**31 - 1
 
 
 class Stage:
-    """Each candidate's fastest time here. Where it has no repeats, the time is an estimate."""
+    """The timings of all candidates at one stage. `weight` is how many stages it stands for."""
 
-    def __init__(self, trace: np.ndarray, weight: float, scouts: np.ndarray) -> None:
+    def __init__(self, trace: np.ndarray, weight: float, representatives: np.ndarray) -> None:
         self.features = trace["features"][len(trace) // 2].copy()
         self.iterations, self.weight = len(trace), weight
-        self.repeats = np.zeros(len(scouts), int)
-        self._usual_s, self._scouts = trace["seconds"].sum(), scouts
-        self._fastest_s = np.full(len(scouts), math.inf)
-        self._probed_s = np.full(len(scouts), math.inf)
-        self._probe_lengths = np.zeros(len(scouts), int)
+        self.repeats = np.zeros(len(representatives), int)
+        self._usual_s, self._representatives = trace["seconds"].sum(), representatives
+        self._fastest_s = np.full(len(representatives), math.inf)
+        self._probed_s = np.full(len(representatives), math.inf)
+        self._probe_lengths = np.zeros(len(representatives), int)
 
     @property
     def seconds(self) -> np.ndarray:
-        """A candidate that never ran is given the time of its scout, which lost clearly."""
+        """Each candidate's fastest time, or else an estimate from its or its group's probe."""
         known = np.where(self.repeats, self._fastest_s, self._probed_s)
-        return np.where(np.isfinite(known), known, known[self._scouts])
+        return np.where(np.isfinite(known), known, known[self._representatives])
 
-    def wanted(self, candidate: int) -> int:
-        """How many of the stage's iterations the candidate should run now: all, a probe or none."""
+    def iterations_to_time(self, candidate: int) -> int:
+        """Return how many iterations the candidate should run next: all, a probe's worth or 0."""
         best = min(self._fastest_s.min(), self._usual_s)
-        scout, repeats = self._scouts[candidate], self.repeats[candidate]
-        if not repeats and candidate == scout and self.iterations > 2:
+        representative, repeats = self._representatives[candidate], self.repeats[candidate]
+        if not repeats and candidate == representative and self.iterations > 2:
             if math.isinf(self._probed_s[candidate]):
                 return 1
-            hopeful = self._probed_s[candidate] <= CLEAR_LOSS * best + _BEYOND_LUCK_S or not scout
-            # A first iteration finds its caches cold, so a loss stands only after a longer probe.
+            is_promising = (
+                self._probed_s[candidate] <= CLEAR_LOSS * best + _NOISE_S or not representative
+            )
+            # The first iteration has cold caches, so a loss is confirmed by a longer probe.
             affordable = int(self.iterations * best / self._probed_s[candidate])
-            if not hopeful and affordable > 2 * self._probe_lengths[candidate]:
+            if not is_promising and affordable > 2 * self._probe_lengths[candidate]:
                 return affordable
         elif not repeats:
             limit = CLEAR_LOSS * best + _NEGLIGIBLE_S
-            hopeful = candidate == scout or self._fastest_s[scout] <= limit
+            is_promising = candidate == representative or self._fastest_s[representative] <= limit
         else:
-            limit = _NEAR * best + (_BEYOND_LUCK_S if repeats == 1 else _NEGLIGIBLE_S)
-            hopeful = self._fastest_s[candidate] <= max(limit, self._fastest_s.min())
-        return self.iterations if hopeful else 0
+            limit = _NEAR * best + (_NOISE_S if repeats == 1 else _NEGLIGIBLE_S)
+            is_promising = self._fastest_s[candidate] <= max(limit, self._fastest_s.min())
+        return self.iterations if is_promising else 0
 
     def record(self, candidate: int, seconds: float, iterations: int) -> None:
         if iterations == self.iterations:
@@ -77,20 +86,20 @@ class Stage:
 
 
 class StageSweep:
-    """The candidates of one workload, under the whole-run choices in `settled`."""
+    """Times `candidates` at each stage of a workload, with the whole-run patterns fixed."""
 
     def __init__(
-        self, workload: Workload, settled: str, candidates: Sequence[str], repeats: int
+        self, workload: Workload, run_choices: str, candidates: Sequence[str], repeats: int
     ) -> None:
         self._workload = workload
-        self._job = workload.untrained(settled)
-        self._rows = [self._job.policy.encode(spaces.joined(settled, c)) for c in candidates]
-        # The first candidate of a group scouts for it: where it loses clearly, the rest stay out.
+        self._job = workload.untrained(run_choices)
+        self._rows = [self._job.policy.encode(spaces.joined(run_choices, c)) for c in candidates]
         groups = [spaces.leading(choice) for choice in candidates]
-        self._scouts = np.array([groups.index(group) for group in groups])
-        scouts = np.unique(self._scouts).tolist()
-        others = [index for index in range(len(candidates)) if index not in scouts]
-        self._turns = scouts * 3 + others + (others + scouts) * (repeats - 1)
+        self._representatives = np.array([groups.index(group) for group in groups])
+        representatives = np.unique(self._representatives).tolist()
+        others = [index for index in range(len(candidates)) if index not in representatives]
+        # The representatives get three turns first: for a probe, a longer probe and a whole stage.
+        self._order = representatives * 3 + others + (others + representatives) * (repeats - 1)
 
     def stages(self) -> list[Stage]:
         trace = self._trace(self._job)
@@ -99,31 +108,33 @@ class StageSweep:
         return self._in_whole_runs(trace)
 
     def _trace(self, job: Job) -> np.ndarray:
+        """Run a job, check its answer, and return its TRACE_RECORDs."""
         run = self._workload.start(job)
         trace = run.advance(_WHOLE_RUN)
         self._workload.check(run.result())
         return trace
 
     def _in_whole_runs(self, trace: np.ndarray) -> list[Stage]:
-        likeness, most = _LIKENESS, max(_MAX_STAGES, len(set(trace["operator"])))
-        while len(parts := _like_stretches(trace, likeness)) > most:
-            likeness *= 1.2
-        stages = [Stage(trace[part], 1.0, self._scouts) for part in parts]
-        for candidate in self._turns:
-            wanted = [stage.wanted(candidate) for stage in stages]
-            if any(wanted):
+        """Cut a trace into stages, and time each candidate on all of them in one run."""
+        similarity, most = _SIMILARITY, max(_MAX_STAGES, len(set(trace["operator"])))
+        while len(parts := _similar_stretches(trace, similarity)) > most:
+            similarity *= 1.2
+        stages = [Stage(trace[part], 1.0, self._representatives) for part in parts]
+        for candidate in self._order:
+            counts = [stage.iterations_to_time(candidate) for stage in stages]
+            if any(counts):
                 script = trace["choice"].copy()
-                for part, count in zip(parts, wanted, strict=True):
+                for part, count in zip(parts, counts, strict=True):
                     script[part[:count]] = self._rows[candidate]
                 seconds = self._trace(_scripted(self._job, script))["seconds"]
                 # A loop that tests a sum of floats may end a round sooner or later.
                 seconds = np.resize(seconds, len(trace))
-                for stage, part, count in zip(stages, parts, wanted, strict=True):
+                for stage, part, count in zip(stages, parts, counts, strict=True):
                     stage.record(candidate, seconds[part[:count]].sum(), count)
         return stages
 
     def _from_snapshots(self, trace: np.ndarray) -> Iterator[Stage]:
-        """Stages are sampled in proportion to their work, and weighted to stand for the rest."""
+        """Sample stages in proportion to their work, and time the candidates from a snapshot."""
         work = _work(trace)
         share = work.sum() / _SAMPLED_STAGES
         stops = work.cumsum().searchsorted((np.arange(_SAMPLED_STAGES) + 0.5) * share)
@@ -134,17 +145,17 @@ class StageSweep:
                 break
             snapshot = run.snapshot()
             ahead = run.advance(_LOOK_AHEAD)
-            like = _like_stretches(ahead, _LIKENESS)[0]
-            ahead = ahead[like[like == np.arange(len(like))]]
+            similar = _similar_stretches(ahead, _SIMILARITY)[0]
+            ahead = ahead[similar[similar == np.arange(len(similar))]]
             hits = np.count_nonzero(stops < position + len(ahead))
-            stage = Stage(ahead, hits * share / _work(ahead).sum(), self._scouts)
-            for candidate in self._turns:
-                if count := stage.wanted(candidate):
+            stage = Stage(ahead, hits * share / _work(ahead).sum(), self._representatives)
+            for candidate in self._order:
+                if count := stage.iterations_to_time(candidate):
                     run.restore(snapshot)
                     seconds = run.advance(count, self._rows[candidate])["seconds"]
                     stage.record(candidate, seconds.sum(), count)
             yield stage
-            # The run goes on from the winner's state, so that its answer vouches for the winner.
+            # The run continues from the winner's state, so the final check covers the winner too.
             run.restore(snapshot)
             position += len(run.advance(stage.iterations, self._rows[stage.seconds.argmin()]))
             stops = stops[hits:]
@@ -153,7 +164,7 @@ class StageSweep:
 
 
 def _scripted(job: Job, script: np.ndarray) -> Job:
-    """The job with a row of choices for each iteration."""
+    """Return a copy of the job that follows `script`, a row of choices for each iteration."""
     policy = copy.copy(job.policy)
     policy.tables = policy.tables._replace(script=script)
     return replace(job, policy=policy)
@@ -168,16 +179,20 @@ def _work(trace: np.ndarray) -> np.ndarray:
     return sizes + _ITERATION_OVERHEAD
 
 
-def _like_stretches(trace: np.ndarray, likeness: float) -> list[np.ndarray]:
-    """Each operator's iterations, cut where the active or the inactive set has changed size."""
+def _similar_stretches(trace: np.ndarray, similarity: float) -> list[np.ndarray]:
+    """Return the iterations of each stage, in the order of the stages.
+
+    Each operator's iterations are cut where the work or the number of inactive edges has changed by
+    more than the factor `similarity`.
+    """
     sizes = [_work(trace), _feature(trace, "inactive_edges") + _ITERATION_OVERHEAD]
-    position = np.log(sizes).T / math.log(likeness)
+    position = np.log(sizes).T / math.log(similarity)
     stretches = []
     for operator in np.unique(trace["operator"]):
         left = np.flatnonzero(trace["operator"] == operator)
         while len(left):
-            unlike = (np.abs(position[left] - position[left[0]]) > 1).any(axis=1)
-            length = int(unlike.argmax()) or len(left)
+            differs = (np.abs(position[left] - position[left[0]]) > 1).any(axis=1)
+            length = int(differs.argmax()) or len(left)
             stretches.append(left[:length])
             left = left[length:]
     return sorted(stretches, key=lambda stretch: stretch[0])

@@ -1,4 +1,4 @@
-"""The sweep of one graph: features, choice and time for every candidate, in one Parquet table."""
+"""Sweeps one graph: writes the features and the time of every candidate to a Parquet table."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -26,8 +26,9 @@ from phasefit.results import tuner
 Row = dict[str, Any]
 
 REAL = "real"  # The family of graphs from outside the corpus.
-_PAGERANK_ROUNDS = 4  # They are all alike.
-_SMALL_EDGES = (100_000, 1_000_000)  # Below each, repeats are cheaper and noise is larger.
+_PAGERANK_ROUNDS = 4  # All rounds do the same work, so a few are enough.
+# A graph gets more repeats below each of these sizes, since its timings are cheaper and noisier.
+_SMALL_EDGES = (100_000, 1_000_000)
 
 
 def sweep_corpus_graph(name: str, output: StrPath, **options: Any) -> None:
@@ -72,11 +73,13 @@ def sweep_graph(
 
 
 def _sweep(workload: Workload, repeats: int) -> Iterator[Row]:
-    """Settle each whole-run pattern in turn, then time the iterations under the winners."""
-    settled = ""
+    """Yield SWEEP rows. Each whole-run pattern is fixed in turn, and then the stages are timed."""
+    run_choices = ""
     for pattern, options in spaces.by_run(workload.traits, workload.device).items():
-        jobs = {option: workload.untrained(spaces.joined(settled, option)) for option in options}
-        if pattern == "method":  # Propagation can take very long, so it runs against a rival.
+        jobs = {
+            option: workload.untrained(spaces.joined(run_choices, option)) for option in options
+        }
+        if pattern == "method":  # Propagation can take very long. Going last, it can be stopped.
             jobs = dict(reversed(jobs.items()))
         features = _named(jobs[options[0]].features)
         times = workload.race(jobs, repeats)
@@ -86,9 +89,9 @@ def _sweep(workload: Workload, repeats: int) -> Iterator[Row]:
             time_s = fastest.get(option, CLEAR_LOSS * fastest[winner])
             row = {"scope": pattern, "stage": 0, "weight": 1.0, "choice": option}
             yield row | features | {"time_s": time_s, "repeats": len(times[option])}
-        settled = spaces.joined(settled, winner)
+        run_choices = spaces.joined(run_choices, winner)
     candidates = spaces.iteration_candidates(workload.traits, workload.device)
-    sweep = StageSweep(workload, settled, candidates, repeats)
+    sweep = StageSweep(workload, run_choices, candidates, repeats)
     for number, stage in enumerate(sweep.stages()):
         row = {"scope": "iteration", "stage": number, "iterations": stage.iterations}
         row |= _named(stage.features) | {"weight": stage.weight}
@@ -105,6 +108,7 @@ def _checksum(graph: Graph) -> list[int]:
 
 
 def _resumed(unfinished: Path, identity: list[Any]) -> list[Row]:
+    """Return the rows of an interrupted sweep, if it was of the same graph and settings."""
     try:
         if tables.provenance(unfinished).get("identity") == identity:
             return tuner.SWEEP.read_arrow(unfinished).to_pylist()

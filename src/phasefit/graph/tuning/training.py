@@ -1,11 +1,12 @@
-"""Training: from a sweep's table to a model, with one decision tree for each pattern.
+"""Trains a model from a sweep's table, with one cost-sensitive decision tree for each pattern.
 
-A tree is fitted to costs, not to winners. Each state has a loss for each candidate, which is the
-time that the candidate wastes there as a share of its graph's best run. So every graph counts
-alike, and a state in which the choice hardly matters has hardly any say.
+A tree minimises lost time, and not the number of wrong choices. In each state, a candidate's *loss*
+is its extra time there as a share of the graph's best whole run. If push takes 3 ms and pull 1 ms
+at one stage of a run of 10 ms, their losses are 0.2 and 0. So every graph counts alike, and a state
+in which the choice hardly matters has little influence.
 
 Timings are noisy. Where a good rule of thumb exists, "follow the rule" is one more candidate, and
-has a head start. The tree then departs from the rule only on clear evidence.
+all the others get a small penalty. The tree then departs from the rule only on clear evidence.
 """
 
 from collections.abc import Collection
@@ -24,17 +25,17 @@ from phasefit.graph.tuning.spaces import LEADING
 from phasefit.tune import trees
 
 # A leaf must save this much of one run's time, summed over all the runs, or it is likely noise.
-# A whole run gives one state where its iterations give many, so its trees need more evidence.
+# A whole-run pattern has only one state for each graph, so its tree needs more evidence.
 _MIN_SAVING, _MIN_SAVING_BY_RUN = 0.2, 5.0
 _MAX_DEPTH = 7
 _MIN_SHARE = 0.03
-_WORST_LOSS = 4.0  # In runs. A rare disaster must not decide a whole tree.
-_HEAD_START = 0.08  # The rules', as a share of the time. Timings differ by about as much by chance.
+_WORST_LOSS = 4.0  # Losses are capped at this many runs, so that one outlier cannot shape a tree.
+_RULE_BIAS = 0.08  # The penalty for leaving a rule, as a share of the time. Noise is about this.
 _BY_THE_RULES = "the rules of thumb"
 
 # What each pattern's tree may read. Given all the features, trees learn to recognise the corpus's
 # families by their degrees, and do worse on a family that they have not seen.
-_READS = {
+_FEATURES_BY_PATTERN = {
     "direction": "short_pull_gain returning",
     "fusion": "pull work vertices",
     "frontier": "pull active_vertex_ratio vertices returning",
@@ -48,7 +49,7 @@ _READS = {
 
 
 def train(sweep: pd.DataFrame, leave_out: Collection[str] = ()) -> Model:
-    """Train on SWEEP rows, except those of the families in `leave_out`."""
+    """Return a model trained on SWEEP rows, except those of the families in `leave_out`."""
     sweep = sweep[~sweep["family"].isin(leave_out)]
     machine = machine_of(sweep)
     if "emulator" in machine.device_name:
@@ -61,7 +62,10 @@ def train(sweep: pd.DataFrame, leave_out: Collection[str] = ()) -> Model:
 
 
 def fit(recording: Recording) -> dict[str, trees.Tree]:
-    """One algorithm's trees. Each learns from the states as the leading trees before it decide."""
+    """Return one algorithm's trees, by pattern.
+
+    They are fitted in order, each on the options that the leading trees before it leave open.
+    """
     decision = recording[ITERATION]
     features, allowed, fitted = dict(decision.features), decision.everything, {}
     features["pull"] = np.zeros(len(allowed), bool)
@@ -70,7 +74,7 @@ def fit(recording: Recording) -> dict[str, trees.Tree]:
         labels = decision.labels(pattern)
         if "fusion=serial" in labels:
             shares = decision.seconds.min(axis=1, keepdims=True) / decision.best_run_s[:, None]
-            fitted[pattern] = _fit_beside(CPU_FUSION, pattern, features, losses, labels, shares)
+            fitted[pattern] = _fit_with_rule(CPU_FUSION, pattern, features, losses, labels, shares)
         else:
             fitted[pattern] = _fit(pattern, features, losses, labels, _MIN_SAVING)
         if pattern in LEADING:
@@ -89,47 +93,49 @@ def iteration_patterns(decision: Decision) -> list[str]:
 
 
 def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
-    """The tree of a pattern that whole runs have judged."""
+    """Return the tree of a pattern that was timed by whole runs."""
     losses, labels = _losses(decision, decision.seconds), decision.options
-    losses += losses**2  # Nothing later in the run makes up for such a choice.
+    losses += losses**2  # Large losses count extra, since a bad choice lasts for the whole run.
     if pattern == "stepping":
-        losses[:, 1:] += _HEAD_START  # The first candidate leaves it to the rules.
+        losses[:, 1:] += _RULE_BIAS  # The first candidate leaves it to the rules.
         return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
     layout = for_layout(dense="layout=blocked" in labels)
     rules = {"block_size": BLOCK_SIZE, "method": METHOD, "duplicates": DUPLICATES, "layout": layout}
     features = decision.features
-    return _fit_beside(rules[pattern], pattern, features, losses, labels, 1, _MIN_SAVING_BY_RUN)
+    return _fit_with_rule(rules[pattern], pattern, features, losses, labels, 1, _MIN_SAVING_BY_RUN)
 
 
-def _fit_beside(
+def _fit_with_rule(
     rule: Tree,
     pattern: str,
     features: trees.Features,
     losses: np.ndarray,
     labels: list[str],
     shares: np.ndarray | float,
-    least: float = _MIN_SAVING,
+    min_saving: float = _MIN_SAVING,
 ) -> trees.Tree:
-    """A tree with the rule in some of its leaves. `shares` are the states' parts of their runs."""
+    """Return a tree whose leaves may defer to `rule`. `shares` is each state's part of its run."""
     stored = _stored(rule)
     usual = pd.Index(labels).get_indexer(trees.predict(stored, features))
-    losses = np.column_stack([losses[np.arange(len(usual)), usual], losses + _HEAD_START * shares])
-    tree = _fit(pattern, features, losses, [_BY_THE_RULES, *labels], least)
+    losses = np.column_stack([losses[np.arange(len(usual)), usual], losses + _RULE_BIAS * shares])
+    tree = _fit(pattern, features, losses, [_BY_THE_RULES, *labels], min_saving)
     return trees.grafted(tree, _BY_THE_RULES, stored)
 
 
 def _losses(decision: Decision, seconds: np.ndarray) -> np.ndarray:
-    """As a share of the graph's best run, so that each graph counts alike."""
+    """Return each candidate's extra time in each state, as a share of its graph's best run."""
     lost = seconds - seconds.min(axis=1, keepdims=True)
     return np.minimum(lost / decision.best_run_s[:, None], _WORST_LOSS)
 
 
 def _fit(
-    pattern: str, features: trees.Features, losses: np.ndarray, labels: list[str], least: float
+    pattern: str, features: trees.Features, losses: np.ndarray, labels: list[str], min_saving: float
 ) -> trees.Tree:
-    read = {name: features[name] for name in _READS[pattern].split() if name in features}
+    read = {
+        name: features[name] for name in _FEATURES_BY_PATTERN[pattern].split() if name in features
+    }
     return trees.fit(
-        read, losses, labels, max_depth=_MAX_DEPTH, min_saving=least, min_share=_MIN_SHARE
+        read, losses, labels, max_depth=_MAX_DEPTH, min_saving=min_saving, min_share=_MIN_SHARE
     )
 
 

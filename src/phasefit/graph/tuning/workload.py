@@ -1,4 +1,4 @@
-"""One program on one graph, run under any schedule, with every answer checked."""
+"""Runs one program on one graph under any schedule, times it, and checks every answer."""
 
 import functools
 import math
@@ -25,8 +25,8 @@ from phasefit.graph.templates import Template
 Key = TypeVar("Key")
 
 CLEAR_LOSS = 3.0  # A candidate this many times slower than the leader cannot win by luck.
-_HICCUP_S = 0.002  # What a busy machine may add to any run.
-_FINALISTS = 1.25
+_JITTER_S = 0.002  # What a busy machine may add to any run.
+_FINALIST_RATIO = 1.25  # A short race repeats only the jobs within this factor of the leader.
 _DAMPING = 0.85
 _TRIAL_SOURCES = 3
 
@@ -70,14 +70,14 @@ class Workload:
         return engine.plan(self.program, self.graph, **options, **self._arguments)
 
     def untrained(self, schedule: str) -> Job:
-        """A job in which the rules of thumb, never a model, make the choices left out."""
+        """Return a job whose open choices are made by the rules of thumb, and not by a model."""
         return self.plan(_untrained(self.traits, self.device, schedule))
 
     def start(self, job: Job) -> Run:
         return backend(self.device).start(job)
 
     def check(self, result: Any) -> None:
-        """Compare an answer's arrays with the first one's, which is verified if it is ours."""
+        """Raise unless an answer equals the first one. For our algorithms, that one is verified."""
         parts = result if isinstance(result, tuple) else (result,)
         if self._expected is None:
             self._verify(parts[0])
@@ -89,7 +89,7 @@ class Workload:
                 )
 
     def time(self, job: Job) -> float:
-        """The seconds of a whole run, from setting up its values to having its answer.
+        """Return the seconds of a whole run, from setting up its values to having its answer.
 
         A GPU is timed by its own events, since the host's work and the copy of the answer take
         longer than many runs and are the same under every schedule.
@@ -110,15 +110,16 @@ class Workload:
     def race(
         self, jobs: Mapping[Key, Job], rounds: int, patient: bool = True
     ) -> dict[Key, list[float]]:
-        """Time whole runs in turn. A job that is stopped as a clear loser has no times.
+        """Time the jobs in turn for some rounds, and return each one's times.
 
-        A `patient` race gives such a job a second chance, and keeps the others to the end, since
-        running more often warms a job's caches. Otherwise only those near the leader go on.
+        A job whose warm-up run is a clear loss is stopped, and has no times. A `patient` race gives
+        it a second chance, and runs all other jobs in every round, since running more often would
+        warm a job's caches. Otherwise, only the jobs near the leader get more than two runs.
         """
         times: dict[Key, list[float]] = {key: [] for key in jobs}
         best = math.inf
         for key, job in jobs.items():
-            limit_s = CLEAR_LOSS * best + _HICCUP_S
+            limit_s = CLEAR_LOSS * best + _JITTER_S
             if self._finishes_within(job, limit_s) or (
                 patient and self._finishes_within(job, limit_s)
             ):
@@ -126,13 +127,13 @@ class Workload:
                 best = min(best, *times[key])
         for _ in range(rounds - 1):
             for key, taken in times.items():
-                if taken and (patient or len(taken) == 1 or min(taken) <= _FINALISTS * best):
+                if taken and (patient or len(taken) == 1 or min(taken) <= _FINALIST_RATIO * best):
                     taken.append(self.time(jobs[key]))
                     best = min(best, taken[-1])
         return times
 
     def _finishes_within(self, job: Job, limit_s: float) -> bool:
-        """A warm-up run, given up once its iterations have taken longer than the limit."""
+        """Whether a warm-up run ends within the limit. It is stopped soon after it exceeds that."""
         run, spent, batch = self.start(job), 0.0, 1
         while not run.finished and spent <= limit_s:
             seconds = run.advance(batch)["seconds"]
@@ -154,7 +155,7 @@ def program_of(algorithm: str | Program | Template) -> Program:
 
 
 def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
-    """Sums of floats may differ in their last half of digits."""
+    """Whether two arrays are equal. Floats may differ in the last half of their digits."""
     if np.array_equal(found, expected) or found.dtype.kind != "f":
         return np.array_equal(found, expected)
     noise = float(np.finfo(found.dtype).eps)
@@ -163,7 +164,7 @@ def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
 
 
 def typical_source(graph: Graph, device: str) -> tuple[int, int]:
-    """The id of a vertex that reaches much of the graph, and the BFS levels from it."""
+    """Return the id of a vertex that reaches much of the graph, and its number of BFS levels."""
     if "typical source" not in graph.cache:
         degrees = graph.outgoing.degrees
         drawn = np.random.default_rng(0).choice(np.flatnonzero(degrees), _TRIAL_SOURCES)
