@@ -1,1 +1,1 @@
-"""Where inputs come from: downloads, generators and data that installed packages ship."""
+"""Data sets: opening and reading files, downloads, generators, and data that packages ship."""

@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files, and SciPy's sparse .npz. Nothing in them is ever unpickled."""
+"""Reads NumPy's .npy and .npz files, and SciPy's sparse .npz. Nothing is ever unpickled."""
 
 import zipfile
 from pathlib import Path
@@ -16,7 +16,7 @@ _MALFORMED = (ValueError, SyntaxError, TokenError, TypeError, KeyError, IndexErr
 
 
 def read_npy(source: Source) -> np.ndarray:
-    """The array, which is memory-mapped unless the file is packed."""
+    """Return the array, which is memory-mapped unless the file is packed."""
     file = source.seekable()
     try:
         if isinstance(file, Path):
@@ -27,7 +27,7 @@ def read_npy(source: Source) -> np.ndarray:
 
 
 def read_npz(source: Source) -> Any:
-    """The sparse matrix that `scipy.sparse.save_npz` wrote, or the one array of `numpy.savez`."""
+    """Return the sparse matrix of `scipy.sparse.save_npz`, or the one array of `numpy.savez`."""
     from scipy import sparse
 
     file = source.seekable()

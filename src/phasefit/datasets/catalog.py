@@ -41,12 +41,12 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 
 def generate_graph(name: str, /, **parameters: Any) -> Edges:
-    """The same name and parameters always give the same edges."""
+    """Return a generator's edges. The same name and parameters always give the same ones."""
     return _generate(GRAPHS, name, parameters)
 
 
 def generate_table(name: str, /, **parameters: Any) -> np.ndarray:
-    """A float64 array with a row for each point."""
+    """Return a generator's points, as a float64 array with a row for each."""
     return _generate(TABLES, name, parameters)
 
 

@@ -1,4 +1,4 @@
-"""Fetching a file by its URL and checksum."""
+"""Downloads a file and verifies its checksum, with retries, back-off and resumption."""
 
 import hashlib
 import re
@@ -18,21 +18,21 @@ _SCHEMES = ("http", "https")
 _DIGITS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
 _TIMEOUT_S = 60
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 900  # The wait doubles with each failure.
-_PASSING = (408, 425, 429, *range(500, 600))  # Statuses that are worth another attempt.
+_TRANSIENT_STATUSES = (408, 425, 429, *range(500, 600))
 
 
 def file_name(url: str) -> str:
-    """The name that a URL gives its file. Keep it: its suffix tells the format."""
+    """Return the file name in a URL. A download keeps it, since its suffix tells the format."""
     name = PurePosixPath(unquote(urlsplit(url).path)).name
     return "download" if name in ("", "..") else name
 
 
 def fetch(url: str, checksum: str, path: StrPath, retries: int = 5) -> Path:
-    """Put the file at `path`, whole and verified or not at all. A good copy there is kept.
+    """Download `url` to `path`, and return the path. A good copy that is there already is kept.
 
-    `checksum` is "sha256:HEX" (or md5, sha1, sha512), or a SHA-256 alone. "unverified" takes
-    whatever the server sends, for a publisher that gives no checksum. `retries` counts the
-    attempts in a row that get no further.
+    The file appears complete and verified, or not at all. `checksum` is "sha256:HEX" (or md5, sha1,
+    sha512), or a SHA-256 alone. "unverified" takes whatever the server sends, for a publisher that
+    gives no checksum. `retries` limits the attempts in a row that make no progress.
     """
     if urlsplit(url).scheme not in _SCHEMES:
         raise InputError(f"cannot fetch {url!r}: a URL must start with http:// or https://")
@@ -41,17 +41,21 @@ def fetch(url: str, checksum: str, path: StrPath, retries: int = 5) -> Path:
     if path.is_file() and _digest(path, algorithm) == expected:
         return path
     with replacing(path) as temporary:
-        # With a checksum to vouch for the whole, a later run may take up what this one leaves.
+        # A later run may resume this one's partial file, but only if a checksum can verify it.
         part = path.with_name(f".partial-{expected[:16]}") if expected else temporary
         transfer = _Transfer(url, part)
         transfer.complete(retries)
-        if expected and transfer.inherited and _digest(part, algorithm) != expected:
+        if expected and transfer.had_partial_file and _digest(part, algorithm) != expected:
             part.unlink()
             transfer.complete(retries)
         part.replace(temporary)
         found = _digest(temporary, algorithm)
         # Servers say "gzip" both of a stored .gz file and of one that they compress on the way.
-        if transfer.gzipped and found != expected and (expected or _is_wrapped(url, temporary)):
+        if (
+            transfer.gzipped
+            and found != expected
+            and (expected or _is_gzipped_by_server(url, temporary))
+        ):
             with suppress(OSError, EOFError, zlib.error):
                 _gunzip(temporary)
         if expected not in ("", found) and _digest(temporary, algorithm) != expected:
@@ -63,11 +67,11 @@ def fetch(url: str, checksum: str, path: StrPath, retries: int = 5) -> Path:
 
 
 class _Transfer:
-    """Requests for one file, each of which goes on where the last one stopped if it may."""
+    """Downloads one URL into the file `part`. A retry resumes it, if the server allows that."""
 
     def __init__(self, url: str, part: Path) -> None:
         self.url, self.part = url, part
-        self.inherited = self.resumable = self.size > 0
+        self.had_partial_file = self.resumable = self.size > 0
         self.gzipped = self._ranged = False
         self._version = ""  # The server's ETag or date, so that two versions are never joined.
 
@@ -76,6 +80,7 @@ class _Transfer:
         return self.part.stat().st_size if self.part.exists() else 0
 
     def complete(self, retries: int) -> None:
+        """Repeat the request until the file is complete, or raise InputError."""
         import requests
         import urllib3
 
@@ -87,8 +92,8 @@ class _Transfer:
                 if self.resumable and self.size > furthest:
                     failures, furthest = 0, self.size
                 response = getattr(error, "response", None)
-                wait = max(_FIRST_WAIT_S * 2**failures, _asked_wait(response))
-                final = response is not None and response.status_code not in _PASSING
+                wait = max(_FIRST_WAIT_S * 2**failures, _retry_after_s(response))
+                final = response is not None and response.status_code not in _TRANSIENT_STATUSES
                 if final or failures == retries or wait > _LONGEST_WAIT_S:
                     if not (self.resumable and self.size):
                         self.part.unlink(missing_ok=True)
@@ -109,33 +114,37 @@ class _Transfer:
             headers["Range"], self._ranged = f"bytes={start}-", True
             headers |= {"If-Range": self._version} if self._version else {}
         with requests.get(self.url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
-            said = response.headers
-            span = re.match(r"bytes (\d+)-\d+/(\d+)?", said.get("Content-Range", ""))
+            reply_headers = response.headers
+            span = re.match(r"bytes (\d+)-\d+/(\d+)?", reply_headers.get("Content-Range", ""))
             resumed = response.status_code == 206
             if start and (response.status_code == 416 or (resumed and not span)):
                 self.resumable = False
                 return self._request()
             response.raise_for_status()
-            encoding = said.get("Content-Encoding", "identity").lower()
+            encoding = reply_headers.get("Content-Encoding", "identity").lower()
             self.gzipped = encoding in ("gzip", "x-gzip")
             as_sent = self.gzipped or encoding == "identity"
             # A server that has ignored a range once will do so again.
             self.resumable = as_sent and (resumed or not self._ranged)
-            tag = said.get("ETag", "W/")
-            self._version = said.get("Last-Modified", "") if tag.startswith("W/") else tag
+            tag = reply_headers.get("ETag", "W/")
+            self._version = reply_headers.get("Last-Modified", "") if tag.startswith("W/") else tag
             with self.part.open("ab") as file:
                 file.truncate(min(int(span[1]), start) if resumed and span else 0)
-                # `read1` hands over what has come, so a broken connection loses none of it.
+                # `read1` returns whatever has arrived, so a broken connection loses none of it.
                 while chunk := response.raw.read1(1 << 20, decode_content=not as_sent):
                     file.write(chunk)
-        whole = span[2] if resumed and span else said.get("Content-Length") if as_sent else None
-        if whole and whole.isdecimal() and self.size < int(whole):
-            raise requests.ConnectionError(f"only {self.size:,} of {int(whole):,} bytes came")
+        expected_bytes = reply_headers.get("Content-Length") if as_sent else None
+        if resumed and span:
+            expected_bytes = span[2]
+        if expected_bytes and expected_bytes.isdecimal() and self.size < int(expected_bytes):
+            raise requests.ConnectionError(
+                f"only {self.size:,} of {int(expected_bytes):,} bytes came"
+            )
         return None
 
 
-def _asked_wait(response: Any) -> float:
-    """The seconds that a response's Retry-After asks for, as a number or as a date."""
+def _retry_after_s(response: Any) -> float:
+    """Return the seconds that a response's Retry-After asks for, or 0."""
     import urllib3
 
     with suppress(AttributeError, KeyError, urllib3.exceptions.InvalidHeader):
@@ -143,7 +152,7 @@ def _asked_wait(response: Any) -> float:
     return 0
 
 
-def _is_wrapped(url: str, path: Path) -> bool:
+def _is_gzipped_by_server(url: str, path: Path) -> bool:
     """Whether the gzip around a file is the server's, and not the file's own."""
     return not file_name(url).lower().endswith("gz") or Source(path).head()[:2] == b"\x1f\x8b"
 

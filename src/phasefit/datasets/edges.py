@@ -38,7 +38,7 @@ def with_random_weights(
     weighted: bool,
     random: np.random.Generator,
 ) -> Edges:
-    """Finish a graph, with whole weights from 1 to 255 as in the GAP Benchmark Suite."""
+    """Return the edges. If `weighted`, they get whole weights from 1 to 255, as in GAP's suite."""
     weights = None
     if weighted:
         weights = random.integers(1, MAX_WEIGHT, len(sources), np.uint8, endpoint=True)

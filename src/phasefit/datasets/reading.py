@@ -1,4 +1,4 @@
-"""The record of how a file was read, which the commands print in one line."""
+"""The record of how a file was read, which the commands print as one line."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,13 +10,17 @@ _MAX_COMMENTS = 5_000_000
 
 @dataclass
 class Reading:
+    """What a reader decided about a file, and what it left out."""
+
     format: str = ""
     facts: list[str] = field(default_factory=list)  # Each choice that was made, with its reason.
-    left_out: list[str] = field(default_factory=list)  # Lines and columns, unless asked for.
+    left_out: list[str] = field(
+        default_factory=list
+    )  # Lines and columns that were dropped unasked.
     doubts: list[str] = field(default_factory=list)  # Other readings, less likely but possible.
     may_be_table: bool = False  # Whether a graph's file could just as well be a table.
     comments: int = 0  # The number of comment lines.
-    first_rows: list[list[str]] = field(default_factory=list)  # Of delimited text, as split.
+    first_rows: list[list[str]] = field(default_factory=list)  # Cells, for `phasefit inspect`.
 
     def count_comments(self, more: int) -> None:
         self.comments += more
@@ -25,7 +29,7 @@ class Reading:
 
     @property
     def warning(self) -> str:
-        """What the user should hear even without asking, or nothing."""
+        """The doubts and omissions that call for a warning, or "" if there are none."""
         return "; ".join([*self.doubts, *_left_out(self.left_out)])
 
     def __str__(self) -> str:
@@ -39,10 +43,11 @@ def _left_out(things: list[str]) -> list[str]:
 
 
 def shown(text: str) -> str:
-    """A user's text for a message: in quotes, escaped, and not too long."""
+    """Return a user's text for a message: quoted, escaped and shortened."""
     return repr(text[:60] + "..." * (len(text) > 60))
 
 
 def listed(texts: Iterable[str]) -> str:
+    """Return the first dozen texts for a message, with the number of the others."""
     every = list(texts)
     return ", ".join(map(shown, every[:12])) + f" and {len(every) - 12:,} more" * (len(every) > 12)

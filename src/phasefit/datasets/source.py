@@ -1,4 +1,10 @@
-"""A file's bytes, through compression and archives. Nothing is ever unpacked onto the disk."""
+"""Opens a file's bytes through compression and archives, without unpacking onto the disk.
+
+    with located(Path("roads.tar.gz"), is_data) as source, source.open() as stream:
+        ...  # `stream` has the bytes of the one member that `is_data` accepts.
+
+Compression and archives are recognised by their signatures, and not by the file's name.
+"""
 
 import bz2
 import gzip
@@ -63,8 +69,8 @@ class Source:
         with self.path.open("rb") as file:
             return bool(self.archive or _decompressor(file))
 
-    def beside(self, suffix: str) -> "Source | None":
-        """The file of the same name and another suffix, if there is one."""
+    def sibling(self, suffix: str) -> "Source | None":
+        """Return the file or member with the same stem and this suffix, or else None."""
         wanted = plain_name(self.member or self.path.name).with_suffix(suffix)
         for name in (f"{wanted}{ending}" for ending in ("", *_COMPRESSED_SUFFIXES)):
             if name in self.members:
@@ -74,12 +80,12 @@ class Source:
         return None
 
     def head(self) -> bytes:
-        """The first bytes, which hold any signature."""
+        """Return the first 4,096 bytes after decompression, which hold any signature."""
         with ExitStack() as stack:
             return self._streams(stack)[-1].read(4096)
 
     def seekable(self) -> Path | io.BytesIO:
-        """The path or, if the file is packed, its contents in memory."""
+        """Return the path or, if the file is packed, its contents in memory."""
         if not self.is_packed:
             return self.path
         with self.open() as stream:
@@ -95,12 +101,12 @@ class Source:
                 pass
 
     def _streams(self, stack: ExitStack) -> list[IO[bytes]]:
-        """The file's decompressed contents and, in an archive, then the member's."""
+        """Open the file's decompressed contents and, in an archive, also the member's."""
         file = stack.enter_context(self.path.open("rb"))
 
         def decompressed(stream: io.BufferedReader) -> IO[bytes]:
             if opener := _decompressor(stream):
-                return io.BufferedReader(_Bounded(stack.enter_context(opener(stream)), file))
+                return io.BufferedReader(_BombGuard(stack.enter_context(opener(stream)), file))
             return stream
 
         outer = decompressed(file)
@@ -112,19 +118,20 @@ class Source:
             member = tar.extractfile(next(e for name, e in _files(tar) if name == self.member))
         else:
             return [outer]
-        return [outer, decompressed(io.BufferedReader(_Bounded(member, file)))]
+        return [outer, decompressed(io.BufferedReader(_BombGuard(member, file)))]
 
 
 @contextmanager
 def located(path: Path, is_data: Callable[[PurePosixPath], bool]) -> Iterator[Source]:
-    """The file itself or, in an archive, the one member that `is_data` picks by its name.
+    """Yield the file itself or, in an archive, the one member whose name `is_data` accepts.
 
-    Whatever goes wrong while it is read becomes an `InputError` that names the file.
+    Whatever goes wrong inside the block becomes an `InputError` that names the file.
     """
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         import pyarrow as pa
 
-        pa.set_memory_pool(pa.system_memory_pool())  # Its own reserves a GiB of addresses at once.
+        # Arrow's own allocator reserves a GiB of addresses at once, which counts against the limit.
+        pa.set_memory_pool(pa.system_memory_pool())
     source = Source(path)
     try:
         source = _locate(source, is_data)
@@ -147,7 +154,7 @@ def located(path: Path, is_data: Callable[[PurePosixPath], bool]) -> Iterator[So
 
 
 def plain_name(name: str) -> PurePosixPath:
-    """The name without a compressor's suffix."""
+    """Return a name without a compressor's suffix."""
     path = PurePosixPath(name)
     return path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path
 
@@ -164,7 +171,7 @@ def _locate(file: Source, is_data: Callable[[PurePosixPath], bool]) -> Source:
             raise InputError("it is a workbook. Save the sheet as CSV.")
         if names and all(name.endswith(".npy") for name in names):
             return file  # NumPy's and SciPy's .npz
-        return Source(file.path, "zip", _only(names, is_data), tuple(names))
+        return Source(file.path, "zip", _data_member(names, is_data), tuple(names))
     if head[257:262] != b"ustar":
         return file
     with file.open() as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
@@ -172,10 +179,11 @@ def _locate(file: Source, is_data: Callable[[PurePosixPath], bool]) -> Source:
             if _is_main_matrix(name):
                 return Source(file.path, "tar", name)
             names.append(name)
-    return Source(file.path, "tar", _only(names, is_data), tuple(names))
+    return Source(file.path, "tar", _data_member(names, is_data), tuple(names))
 
 
-def _only(names: list[str], is_data: Callable[[PurePosixPath], bool]) -> str:
+def _data_member(names: list[str], is_data: Callable[[PurePosixPath], bool]) -> str:
+    """Return the one member of an archive that holds the data, or raise InputError."""
     visible = [n for n in names if not PurePosixPath(n).name.lower().startswith((".", "readme"))]
     found = (
         [name for name in visible if _is_main_matrix(name)]
@@ -191,7 +199,7 @@ def _only(names: list[str], is_data: Callable[[PurePosixPath], bool]) -> str:
 
 
 def _is_main_matrix(name: str) -> bool:
-    """SuiteSparse keeps the matrix as NAME/NAME.mtx, beside vectors such as NAME/NAME_b.mtx."""
+    """SuiteSparse keeps the matrix as NAME/NAME.mtx, sibling vectors such as NAME/NAME_b.mtx."""
     path = PurePosixPath(name)
     return path.name == f"{path.parent.name}.mtx"
 
@@ -209,8 +217,8 @@ def _decompressor(stream: io.BufferedReader) -> Callable[[IO[bytes]], Any] | Non
     return next((opener for mark, opener in _DECOMPRESSORS.items() if start.startswith(mark)), None)
 
 
-class _Bounded(io.RawIOBase):
-    """Bytes that are unpacked from `file`, read forwards for as long as they are no bomb."""
+class _BombGuard(io.RawIOBase):
+    """A stream unpacked from `file`, which raises if it expands as a compression bomb does."""
 
     def __init__(self, stream: io.BufferedIOBase, file: IO[bytes]) -> None:
         self._stream, self._file, self._size = stream, file, 0

@@ -1,5 +1,8 @@
-"""The one reader of delimited text, under graphs and tables alike.
+"""The one reader of delimited text, which graphs and tables share.
 
-`text` cuts a file into blocks of whole lines, `layout` settles from the first lines how they are
-laid out, and `rows` turns each block into columns.
+text       cuts a file into blocks of whole lines
+dialect    splits lines into cells, and detects the separator
+layout     finds the titles, the header and the first row of values in the first lines
+rows       parses each block into columns, with `integers` or with Arrow
+numbers    recognises and parses numbers with decimal commas or grouped digits
 """

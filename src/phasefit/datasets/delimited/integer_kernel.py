@@ -1,4 +1,4 @@
-"""The compiled loop behind `integers.scan`. It reads eight bytes at a time, as one 64-bit word."""
+"""The compiled loop behind `integers.scan`. It parses eight digits at once in a word (SWAR)."""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -44,14 +44,14 @@ def scan_into(
             elif not is_blank or (digits and separator != _SPACE):
                 return -1, 0
         widths[line] = count - first
-        if bits >> 8 * values.itemsize - 1:  # Too narrow.
+        if bits >> 8 * values.itemsize - 1:  # `values` is too narrow, so the caller tries again.
             break
     return count, bits
 
 
 @jit(forceinline=True, _nrt=False)
 def _leading_digits(text: np.ndarray, at: int) -> tuple[int, int]:
-    """The count and value of up to eight digits, without a branch to mispredict on the count."""
+    """Return the count and the value of up to eight digits, without a branch on the count."""
     word = np.uint64(0)
     if at + _WORD <= len(text):
         for byte in range(_WORD):  # This compiles to one load.
@@ -59,7 +59,7 @@ def _leading_digits(text: np.ndarray, at: int) -> tuple[int, int]:
     else:
         for byte in range(len(text) - at):
             word |= np.uint64(text[at + byte]) << np.uint64(8 * byte)
-    word ^= np.uint64(0x3030303030303030)
+    word ^= np.uint64(0x3030303030303030)  # A digit's byte becomes its value, from 0 to 9.
     above_nine = (word + np.uint64(0x7676767676767676) | word) & np.uint64(0x8080808080808080)
     digits = np.int64(trailing_zeros(above_nine)) >> 3  # type: ignore[call-arg]
     half = np.uint64(4 * (_WORD - digits))  # A shift by all 64 bits at once is undefined.

@@ -16,7 +16,7 @@ _BYTES_PER_EDGE = 16  # About what a line of an edge list takes.
 
 
 def scan(block: Block, separator: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """All the numbers in order and how many each line has, or None if there is anything else."""
+    """Return the block's numbers and how many each line has, or None if it holds anything else."""
     bytes_so_far = len(block.data) * (1 + block.first_line / max(block.num_lines, 1))
     if prefers_numpy(int(bytes_so_far) // _BYTES_PER_EDGE):
         return _scan_with_numpy(block.data, separator.encode())

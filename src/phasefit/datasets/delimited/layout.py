@@ -24,12 +24,12 @@ _MAX_COLUMNS, _MAX_LINE_CHARACTERS = 1 << 18, 1 << 24
 _DECORATION = re.compile(r'[\s,;|"]*|[\s|]*[-=_]{3}[-=_\s|+,;]*|```\w*')
 HEADER_OR_NOT = "Say which with the header option (--header or --no-header)."
 
-Known = Callable[[Sequence[str]], bool]
+HeaderTest = Callable[[Sequence[str]], bool]
 
 
 @dataclass(frozen=True)
 class TextOptions:
-    """What the user says of a text file. None leaves it to `find`."""
+    """The user's options for a text file. `find` detects those that are None."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -49,17 +49,19 @@ class TextOptions:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a file's values start and how they are laid out, with a sample of them."""
+
     dialect: Dialect
     sample: list[Row]  # The first rows of values, all of one width.
     numeric: list[bool]  # Which columns hold numbers.
-    titles: list[Row]  # The rows above the values, but for the header.
-    comments: list[Line]  # Those above the values.
+    titles: list[Row]  # The rows above the values, except the header.
+    comments: list[Line]  # The comments above the values.
     header: list[str] | None = None
-    reason: str = "no header"  # Where the header is.
+    reason: str = "no header"  # Says where the header is, for the user.
 
     @property
-    def after(self) -> int:
-        """The number of the last line before the values."""
+    def lines_above(self) -> int:
+        """The number of lines above the first row of values."""
         return self.sample[0].line.number - 1
 
     @property
@@ -72,37 +74,43 @@ class Layout:
 
     @property
     def counts_rows(self) -> bool:
-        """Whether the first column counts the rows, from 0 or from 1."""
-        return counts(self.column(0), 0) or counts(self.column(0), 1)
+        """Whether the first column numbers the rows, from 0 or from 1."""
+        return is_numbering(self.column(0), 0) or is_numbering(self.column(0), 1)
 
     @property
     def has_row_labels(self) -> bool:
-        """Whether the first column is R's or pandas' labels: it has no name, or R's quotes."""
+        """Whether the first column has row labels: it lacks a name, or is quoted as R does it."""
         if self.header:
             return self.width > 1 and not self.header[0]
         return self.counts_rows and bool(re.fullmatch(r'"1"[^"]+', self.sample[0].line.text))
 
     @property
     def short_title(self) -> Row | None:
-        """A title just above the values with one cell fewer. R writes a header so, too."""
+        """The title just above the values, if it has one cell fewer, as R's header has too."""
         for line, cells in self.titles[-1:]:
-            if line.number == self.after and len(cells) == self.width - 1 and not is_padded(cells):
+            if (
+                line.number == self.lines_above
+                and len(cells) == self.width - 1
+                and not is_padded(cells)
+            ):
                 return Row(line, cells)
         return None
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.sample]
 
-    def headed(self) -> "Layout":
-        """The layout in which the first row is the header."""
+    def with_header_row(self) -> "Layout":
+        """Return the layout in which the first row of the sample is the header."""
         (line, names), *rest = self.sample
         if not rest:
             raise InputError("it has no rows of numbers and no edges below its header")
         reason = f"header on line {line.number}"
-        return replace(self, sample=rest, numeric=_numeric(rest), header=names, reason=reason)
+        return replace(
+            self, sample=rest, numeric=_numeric_columns(rest), header=names, reason=reason
+        )
 
     def with_row_names(self) -> "Layout":
-        """The layout in which the last title is a header that leaves the first column unnamed."""
+        """Return the layout in which the last title is a header without a first name."""
         *titles, (line, names) = self.titles
         reason = f"header on line {line.number}, one name short as R writes it above row names"
         return replace(self, header=["", *names], reason=reason, titles=titles)
@@ -110,7 +118,7 @@ class Layout:
     def record(self, reading: Reading) -> None:
         """Add this layout, and what it leaves out, to the record of the file."""
         if self.width > 1:
-            reading.facts.append(f"separated by {self.dialect.separators}")
+            reading.facts.append(f"separated by {self.dialect.separator_name}")
         reading.facts.append(self.reason)
         if self.dialect.decimal == ",":
             reading.facts.append("decimal commas")
@@ -123,38 +131,41 @@ class Layout:
 
 
 def find(
-    lines: Iterable[Line], options: TextOptions, dialect: Dialect, known: Known | None = None
+    lines: Iterable[Line],
+    options: TextOptions,
+    dialect: Dialect,
+    is_header: HeaderTest | None = None,
 ) -> Layout | None:
-    """The layout of these lines, or None if none holds values.
+    """Return the layout of a file's lines, or None if none holds values.
 
-    `dialect` says what a comment is. `known` recognises a header by its names; without it, any
-    comment of the right width just above the values is taken for one, as NumPy writes it.
+    `dialect` says what a comment is. `is_header` recognises a header by its names. Without it, a
+    comment of the right width just above the values is taken for the header, as NumPy writes it.
     """
-    content, comments, declared = _head(lines, options.skip_lines, dialect)
+    content, comments, declared = _first_lines(lines, options.skip_lines, dialect)
     separator = options.separator or declared or dialect.best_separator(content)
     dialect = dialect._replace(separator=separator)
     rows = list(dialect.split(content))
-    table = _values(rows, separator, known if options.header is not False else None)
+    table = _value_rows(rows, separator, is_header if options.header is not False else None)
     if not table:
         return None
     above = [row for row in rows if row.line < table[0].line]
     comments = [line for line in comments if line < table[0].line]
-    numeric = _numeric(table)
+    numeric = _numeric_columns(table)
     mark = numbers.decimal_mark(cell for row in table for cell in compress(row.cells, numeric))
     layout = Layout(
         dialect._replace(decimal=options.decimal or mark), table, numeric, above, comments
     )
     if options.header is False:
         return layout
-    layout = _with_header(layout, known)
+    layout = _with_header(layout, is_header)
     if layout.header is None and (options.header or _starts_with_labelled_header(layout)):
-        return layout.headed()
+        return layout.with_header_row()
     if options.header is None:
-        _refuse_doubtful_titles(layout, above, known)
+        _refuse_doubtful_titles(layout, above, is_header)
     return layout
 
 
-def counts(cells: Sequence[str], start: int) -> bool:
+def is_numbering(cells: Sequence[str], start: int) -> bool:
     """Whether the cells are `start`, `start` + 1 and so on."""
     return all(cell == str(number) for number, cell in enumerate(cells, start))
 
@@ -166,13 +177,13 @@ def is_padded(cells: Sequence[str]) -> bool:
 
 def named_by_r(names: Sequence[str]) -> bool:
     """Whether these are V1, V2 or X1, X2, as R names columns that have no names."""
-    return counts([name.lstrip("VX") for name in names], 1)
+    return is_numbering([name.lstrip("VX") for name in names], 1)
 
 
-def _head(
+def _first_lines(
     lines: Iterable[Line], skip_lines: int, dialect: Dialect
 ) -> tuple[list[Line], list[Line], str | None]:
-    """The first lines that hold anything, the comments among them, and any declared separator."""
+    """Return the first lines with content, the comments among them, and any declared separator."""
     content: list[Line] = []
     comments, separator, size, comment = [], None, 0, re.compile(dialect.comment)
     for line in (line for line in lines if line.number > skip_lines):
@@ -188,19 +199,20 @@ def _head(
                 raise line.error(f"it is past the limit of {_MAX_COLUMNS:,} columns")
             content.append(line)
             size += len(line.text)
+            # The longer the lines, the fewer are sampled.
             if len(content) >= (1000 if size < 1 << 17 else 20 if size < 1 << 21 else 4):
                 break
     return content, comments, separator
 
 
-def _numeric(table: Sequence[Row]) -> list[bool]:
+def _numeric_columns(table: Sequence[Row]) -> list[bool]:
     return [numbers.mostly_numbers(x) for x in zip(*(row.cells for row in table), strict=True)]
 
 
-def _values(rows: list[Row], separator: str, known: Known | None) -> list[Row]:
-    """The rows of values: those below a known header, or from the first that is mostly numbers."""
-    for at, (_, names) in enumerate(rows[:20] if known else ()):
-        if known and known(names):
+def _value_rows(rows: list[Row], separator: str, is_header: HeaderTest | None) -> list[Row]:
+    """Return the rows below a recognised header, or else from the first that is mostly numbers."""
+    for at, (_, names) in enumerate(rows[:20] if is_header else ()):
+        if is_header and is_header(names):
             below = rows[at + 1 :]
             if separator != " ":  # A row may lack the last columns.
                 below = [Row(line, x + [""] * (len(names) - len(x))) for line, x in below]
@@ -209,11 +221,11 @@ def _values(rows: list[Row], separator: str, known: Known | None) -> list[Row]:
             break
     table = of_usual_width(rows)
     # Titles may have the table's width too, so its later rows show where the numbers are.
-    numeric = _numeric(table[len(table) // 2 :][:200])
-    if known and len(table) > 1:
-        numeric = _numeric(table[1:])
+    numeric = _numeric_columns(table[len(table) // 2 :][:200])
+    if is_header and len(table) > 1:
+        numeric = _numeric_columns(table[1:])
     elif not any(numeric):
-        numeric = _numeric(table[-1:])
+        numeric = _numeric_columns(table[-1:])
     for at, row in enumerate(table):
         cells = list(compress(row.cells, numeric))
         missing = any(cells) and all(cell.lower() in numbers.MISSING for cell in cells)
@@ -222,17 +234,17 @@ def _values(rows: list[Row], separator: str, known: Known | None) -> list[Row]:
     return table
 
 
-def _with_header(layout: Layout, known: Known | None) -> Layout:
-    """Take the names from the comment or the row just above the values, if it fits them."""
+def _with_header(layout: Layout, is_header: HeaderTest | None) -> Layout:
+    """Return the layout with the comment or row just above the values as header, if it fits."""
     width, titles, comments = layout.width, layout.titles, layout.comments
     if len(titles) > 1 and len(titles[-2].cells) == width and is_padded(titles[-1].cells):
         titles = [*titles[:-2], titles[-1], titles[-2]]  # pandas names an index below the header.
     line, names = titles[-1] if titles else (Line(0, ""), [])
     if comments and comments[-1] > line:
-        number, remark = comments[-1]
-        for text in remark.lstrip(layout.dialect.marks + " \t"), remark:
-            words = layout.dialect._replace(marks="").cells(text)
-            if len(words) == width and (known(words) if known else len(names) != width):
+        number, comment_text = comments[-1]
+        for text in comment_text.lstrip(layout.dialect.comment_marks + " \t"), comment_text:
+            words = layout.dialect._replace(comment_marks="").cells(text)
+            if len(words) == width and (is_header(words) if is_header else len(names) != width):
                 reason = f"header in the comment on line {number}"
                 return replace(layout, header=words, reason=reason, comments=comments[:-1])
     if not names or is_padded(names):
@@ -245,8 +257,11 @@ def _with_header(layout: Layout, known: Known | None) -> Layout:
     if len(names) >= width and not any(names[width:]):
         reason = f"header on line {line.number}"
         return replace(layout, header=names[:width], reason=reason, titles=titles[:-1])
+    # R quotes the names and the row names, and gives the row names no name.
     quoted = line.text.startswith('"') and layout.sample[0].line.text.startswith('"')
-    quoted &= not (layout.numeric[0] and "." in layout.sample[0].cells[0])  # It is no row name.
+    quoted &= not (
+        layout.numeric[0] and "." in layout.sample[0].cells[0]
+    )  # No row name has decimals.
     if len(names) == width - 1 and (quoted or (names[0] != "1" and named_by_r(names))):
         return layout.with_row_names()
     return layout
@@ -261,12 +276,14 @@ def _starts_with_labelled_header(layout: Layout) -> bool:
     if not labels or not any(names) or not all(names[:-1]) or numbers.is_number(corner):
         return False
     if corner:
-        return counts(names, 0) and len(names) > 1 and numbers.is_number(labels[0])
-    is_index = len(labels) > 1 and (counts(labels, 0) or counts(labels, 1))
-    return counts(names, 0) or is_index or (all(labels) and not numbers.mostly_numbers(labels))
+        return is_numbering(names, 0) and len(names) > 1 and numbers.is_number(labels[0])
+    is_index = len(labels) > 1 and (is_numbering(labels, 0) or is_numbering(labels, 1))
+    return (
+        is_numbering(names, 0) or is_index or (all(labels) and not numbers.mostly_numbers(labels))
+    )
 
 
-def _refuse_doubtful_titles(layout: Layout, above: list[Row], known: Known | None) -> None:
+def _refuse_doubtful_titles(layout: Layout, above: list[Row], is_header: HeaderTest | None) -> None:
     """Refuse to pass over a row that may hold values, or may be the real header."""
     for line, cells in reversed(above) if layout.header is None else ():
         first_word = re.split(f"[{SEPARATORS}]", line.text.strip())[0]
@@ -274,12 +291,17 @@ def _refuse_doubtful_titles(layout: Layout, above: list[Row], known: Known | Non
         if fits or numbers.is_number(first_word) or numbers.mostly_numbers(cells[2:]):
             raise line.error(
                 f"{len(cells)} fields, where the rows below have {layout.width}. Mend it or, "
-                f"if it is a title, use the skip_lines option (--skip-lines {layout.after})."
+                f"if it is a title, use the skip_lines option (--skip-lines {layout.lines_above})."
             )
-    if len(above) < 2 or layout.width < 2 or not layout.header or (known and known(layout.header)):
+    if (
+        len(above) < 2
+        or layout.width < 2
+        or not layout.header
+        or (is_header and is_header(layout.header))
+    ):
         return
     (first, cells), (second, _) = above[-2:]
-    adjacent = first.number + 1 == second.number == layout.after
+    adjacent = first.number + 1 == second.number == layout.lines_above
     if adjacent and len(cells) == layout.width and all(cells):
         raise InputError(
             f"lines {first.number} and {second.number} could both be the header. Remove one, "

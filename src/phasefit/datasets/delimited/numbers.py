@@ -1,4 +1,4 @@
-"""Numbers as people write them: with a decimal point or comma, and digits in groups."""
+"""Recognises and parses numbers with a decimal point or comma, and with digits in groups."""
 
 import re
 from collections.abc import Iterable
@@ -30,7 +30,10 @@ def is_number(cell: str) -> bool:
 
 
 def is_meant_as_number(cell: str) -> bool:
-    """Amounts such as $5 or 12% count, so that their column is refused and not passed over."""
+    """Whether a cell is a number, or an amount such as $5 or 12%.
+
+    A column of amounts is then refused, where a column of text would be left out.
+    """
     return is_number(cell.strip(_SYMBOLS)) or cell.lower().lstrip("+-") in ("inf", "infinity")
 
 
@@ -41,14 +44,14 @@ def mostly_numbers(cells: Iterable[str]) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark under which more of the cells are numbers, or None if they cannot tell."""
+    """Return the mark under which more of the cells are numbers, or None if that is a tie."""
     marked = [cell for cell in cells if "." in cell or "," in cell]
     points, commas = (sum(bool(_NUMBERS[mark].match(cell)) for cell in marked) for mark in ".,")
     return None if points == commas else "." if points > commas else ","
 
 
 def parse(cells: "pa.Array", mark: str) -> np.ndarray:
-    """The strings' values as float64, with NaN for whatever is no number."""
+    """Return the strings as float64, with NaN for any that is not a number."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

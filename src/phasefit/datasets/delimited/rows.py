@@ -1,8 +1,10 @@
-"""Turns blocks of lines into columns, and names the line of any cell that does not fit.
+"""Parses blocks of lines into columns, and names the line of any cell that does not fit.
 
-Arrow's CSV reader does the work. A block of nothing but whole numbers takes a faster scan (see
-`integers`). A block that Arrow rejects goes to Python's `csv` module, which skips empty rows and
-finds the faulty line.
+Three parsers are tried on each block, fastest first:
+
+1. `integers.scan` takes a block of nothing but whole numbers.
+2. Arrow's CSV reader takes any other well-formed block.
+3. Python's `csv` module takes what Arrow rejects. It skips empty rows, and finds the faulty line.
 """
 
 import re
@@ -23,16 +25,16 @@ Converted = TypeVar("Converted")
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What to take from each row."""
+class RowFormat:
+    """How the rows are written, and which columns to take from them."""
 
     dialect: Dialect
     width: int
     types: Mapping[int, str]  # Arrow's name for the likely type of each column that is used.
-    # Whether a row may end after the last column that is used. Between blanks it never may, since
-    # an empty cell would leave no trace there, and shift the cells after it.
+    # Whether a row may end after the last column that is used. This is ignored if blanks separate
+    # the cells, since a short row may then lack a cell in the middle.
     may_end_early: bool = False
-    hint: str = "Mend or remove it."  # For a row of another width.
+    hint: str = "Mend or remove it."  # The advice in the error for a row of another width.
 
     @property
     def least_width(self) -> int:
@@ -41,7 +43,10 @@ class Shape:
 
 
 class Rows:
-    """A block's columns: NumPy arrays where they are converted already, else Arrow strings."""
+    """A block's columns, as NumPy arrays if they are parsed already, or else as Arrow strings.
+
+    `line_of(row)` finds a row's line for an error message.
+    """
 
     def __init__(
         self, columns: Mapping[int, Any], dialect: Dialect, line_of: Callable[[int], Line]
@@ -58,7 +63,7 @@ class Rows:
             raise self.line_of(int(wrong.argmax())).error(problem)
 
     def numbers(self, columns: Sequence[int], names: Sequence[str], hint: str = "") -> np.ndarray:
-        """These columns as a float64 matrix. Messages call them by their `names`."""
+        """Return these columns as a float64 matrix. An error calls them by their `names`."""
         parts = [self.columns[column] for column in columns]
         if isinstance(parts[0], np.ndarray):
             values = np.array(parts, np.float64).T
@@ -77,14 +82,14 @@ class Rows:
         return values
 
     def weights(self, column: int) -> np.ndarray:
-        """A column of numbers, as float32 if they are small and whole."""
+        """Return a column of numbers, as float32 if they are small and whole."""
         cells = self.columns[column]
         if getattr(cells, "dtype", None) == np.int32 and abs(cells).max(initial=0) <= 1 << 24:
             return cells.astype(np.float32)
         return self.numbers([column], ["the weight"])[:, 0]
 
     def ids(self, column: int, last: int | None = None, hint: str = "") -> np.ndarray:
-        """A column of whole numbers, from 1 to `last` where that is given."""
+        """Return a column of whole numbers. With `last`, they must be from 1 to `last`."""
         cells = values = self.columns[column]
         if not isinstance(cells, np.ndarray):
             values = self._convert([cells])[:, 0]
@@ -105,7 +110,7 @@ class Rows:
         return values
 
     def names(self, column: int) -> Any:
-        """A column of text, as Arrow strings."""
+        """Return a column of vertex names, as Arrow strings."""
         import pyarrow.compute as pc
 
         cells = self.columns[column]
@@ -118,7 +123,7 @@ class Rows:
         return cells
 
     def _convert(self, parts: Sequence[Any]) -> np.ndarray:
-        """Columns of strings as a matrix, with NaN for what is no number."""
+        """Return columns of strings as a matrix, with NaN for any that is not a number."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -143,14 +148,17 @@ class Rows:
 def read(
     text: Text,
     after: int,
-    shape: Shape,
+    row_format: RowFormat,
     convert: Callable[[Rows], Converted],
     rewrite: Callable[[bytes], bytes] = bytes,
 ) -> Iterator[Converted]:
-    """`convert` of the rows of each block that follows line `after`. `rewrite` sees it first."""
+    """Yield `convert(rows)` for each block that follows line `after`.
+
+    `rewrite` may change a block's bytes before they are parsed.
+    """
 
     def work(block: Block) -> tuple[Converted, int]:
-        found, comments = parse(block, shape, rewrite)
+        found, comments = parse(block, row_format, rewrite)
         return convert(found), comments
 
     for converted, comments in text.map(after, work):
@@ -159,30 +167,37 @@ def read(
 
 
 def parse(
-    written: Block, shape: Shape, rewrite: Callable[[bytes], bytes] = bytes
+    original: Block, row_format: RowFormat, rewrite: Callable[[bytes], bytes] = bytes
 ) -> tuple[Rows, int]:
-    """One block's rows, and its number of comments."""
-    data, comments = _without_comments(written.data, shape.dialect)
-    block = written._replace(data=rewrite(data))
+    """Return one block's rows, and its number of comments."""
+    data, comments = _without_comments(original.data, row_format.dialect)
+    block = original._replace(data=rewrite(data))
 
     def line_of(row: int) -> Line:
-        number = next(islice(shape.dialect.split(list(block.lines())), row, None)).line.number
-        return next(written.after(number - 1).lines())
+        number = next(islice(row_format.dialect.split(list(block.lines())), row, None)).line.number
+        return next(original.after(number - 1).lines())
 
-    columns = _by_integers(block, shape) or _by_arrow(block, shape) or _by_csv(block, shape)
-    return Rows(columns, shape.dialect, line_of), comments
+    columns = (
+        _by_integers(block, row_format)
+        or _by_arrow(block, row_format)
+        or _by_csv(block, row_format)
+    )
+    return Rows(columns, row_format.dialect, line_of), comments
 
 
 def ragged(block: Block, dialect: Dialect, named: bool = False) -> tuple[Rows, np.ndarray]:
-    """All cells of lines of any width as column 0, and each line's width, or -1 for a comment."""
+    """Parse lines of any width. Return all cells as column 0, and each line's number of cells.
+
+    That number is -1 for a comment.
+    """
     data, comments = _without_comments(block.data, dialect)
     plain = block._replace(data=data)
     found = None if named else integers.scan(plain, dialect.separator)
     cells, widths = found or _words(plain, dialect)
     ends = np.cumsum(widths)
     if comments:
-        remarks = [x.number for x in block.lines() if re.match(dialect.comment, x.text)]
-        widths[np.array(remarks) - block.first_line] = -1
+        comment_lines = [x.number for x in block.lines() if re.match(dialect.comment, x.text)]
+        widths[np.array(comment_lines) - block.first_line] = -1
 
     def line_of(cell: int) -> Line:
         before = block.first_line + int(ends.searchsorted(cell, "right")) - 1
@@ -192,7 +207,7 @@ def ragged(block: Block, dialect: Dialect, named: bool = False) -> tuple[Rows, n
 
 
 def _words(block: Block, dialect: Dialect) -> tuple[Any, np.ndarray]:
-    """All the cells that hold anything, as Arrow strings, and how many each line has."""
+    """Return the cells that are not empty as Arrow strings, and how many each line has."""
     import pyarrow as pa
 
     words: list[str] = []
@@ -204,8 +219,8 @@ def _words(block: Block, dialect: Dialect) -> tuple[Any, np.ndarray]:
 
 
 def _without_comments(data: bytes, dialect: Dialect) -> tuple[bytes, int]:
-    """The data with blank lines in place of its comments, and their number."""
-    if not any(mark in data for mark in dialect.marks.encode()):
+    """Return the data with blank lines in place of its comments, and their number."""
+    if not any(mark in data for mark in dialect.comment_marks.encode()):
         return data, 0
     data, count = re.subn(dialect.comment.encode(), b"", data)
     if b"#" in data:
@@ -213,36 +228,38 @@ def _without_comments(data: bytes, dialect: Dialect) -> tuple[bytes, int]:
     return data, count
 
 
-def _by_integers(block: Block, shape: Shape) -> dict[int, Any] | None:
-    if "string" in shape.types.values() or not (
-        found := integers.scan(block, shape.dialect.separator)
+def _by_integers(block: Block, row_format: RowFormat) -> dict[int, Any] | None:
+    if "string" in row_format.types.values() or not (
+        found := integers.scan(block, row_format.dialect.separator)
     ):
         return None
     values, widths = found
-    width = int(widths.max()) or shape.width
-    if not shape.least_width <= width <= shape.width:
+    width = int(widths.max()) or row_format.width
+    if not row_format.least_width <= width <= row_format.width:
         return None
     if len(values) != width * np.count_nonzero(widths):
         return None
-    return {column: values[column::width] for column in shape.types}
+    return {column: values[column::width] for column in row_format.types}
 
 
-def _by_arrow(block: Block, shape: Shape) -> dict[int, Any] | None:
-    """The columns as numbers where Arrow can convert them, else as strings, else None."""
-    data, dialect = block.data, shape.dialect
+def _by_arrow(block: Block, row_format: RowFormat) -> dict[int, Any] | None:
+    """Return the columns as numbers if Arrow can convert them, else as strings, else None."""
+    data, dialect = block.data, row_format.dialect
     # Between semicolons, Arrow would take 1.250 for a decimal. It would also take 0x1f for 31.
     in_doubt = dialect.separator == ";" and not dialect.decimal
     has_hex = any(x in data and b"0" + x in data for x in (b"x", b"X"))
-    converted = None if in_doubt or has_hex else _read_csv(block, shape, shape.types)
-    return converted or _read_csv(block, shape, dict.fromkeys(shape.types, "string"))
+    converted = None if in_doubt or has_hex else _read_csv(block, row_format, row_format.types)
+    return converted or _read_csv(block, row_format, dict.fromkeys(row_format.types, "string"))
 
 
-def _read_csv(block: Block, shape: Shape, types: Mapping[int, str]) -> dict[int, Any] | None:
+def _read_csv(
+    block: Block, row_format: RowFormat, types: Mapping[int, str]
+) -> dict[int, Any] | None:
     import pyarrow as pa
     from pyarrow import csv
 
     data: Any = block.data
-    dialect, names = shape.dialect, list(map(str, range(shape.width)))
+    dialect, names = row_format.dialect, list(map(str, range(row_format.width)))
     quoted = dialect.quotes and b'"' in data
     if dialect.separator == " ":
         data = data.replace(b"\t", b" ") if quoted else _single_spaced(data)
@@ -270,7 +287,7 @@ def _read_csv(block: Block, shape: Shape, types: Mapping[int, str]) -> dict[int,
 
 
 def _trimmed(cells: Any, quoted: bool) -> Any:
-    """The strings without outer blanks. None if one is empty, or had a blank before its quote."""
+    """Return the strings stripped, or None if one is empty or had a blank before its quote."""
     import pyarrow.compute as pc
 
     cells = pc.utf8_trim_whitespace(cells)
@@ -279,7 +296,7 @@ def _trimmed(cells: Any, quoted: bool) -> Any:
 
 
 def _single_spaced(data: bytes) -> np.ndarray:
-    """The text with one space between cells, and none at either end of a line."""
+    """Return the text with one space between cells, and none at either end of a line."""
     text = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
     for side in 1, -1:  # Drop spaces that follow a space or a line end, then those before one.
         extra = (text == ord(" ")) & (np.roll(text, side) <= ord(" "))
@@ -287,15 +304,17 @@ def _single_spaced(data: bytes) -> np.ndarray:
     return text
 
 
-def _by_csv(block: Block, shape: Shape) -> dict[int, Any]:
+def _by_csv(block: Block, row_format: RowFormat) -> dict[int, Any]:
     import pyarrow as pa
 
     table = []
-    for line, cells in shape.dialect.split(list(block.lines())):
-        if len(cells) < shape.least_width or any(cells[shape.width :]):
+    for line, cells in row_format.dialect.split(list(block.lines())):
+        if len(cells) < row_format.least_width or any(cells[row_format.width :]):
             raise line.error(
-                f"{len(cells)} fields between {shape.dialect.separators}, where the other rows "
-                f"have {shape.width}. {shape.hint}"
+                f"{len(cells)} fields between {row_format.dialect.separator_name}, where the other "
+                f"rows have {row_format.width}. {row_format.hint}"
             )
         table.append(cells)
-    return {column: pa.array([row[column] for row in table], "string") for column in shape.types}
+    return {
+        column: pa.array([row[column] for row in table], "string") for column in row_format.types
+    }

@@ -1,4 +1,4 @@
-"""A text file as blocks of whole lines: a look at the first, then all on several threads."""
+"""Reads a text file as blocks of whole lines, which several threads parse at once."""
 
 import ctypes
 import io
@@ -20,7 +20,7 @@ _BLOCK_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 28
 _MAX_HEAD_BYTES, _MAX_HEAD_LINES = 1 << 26, 1 << 20
 _MAX_THREADS = 8  # More would wait for the one thread that reads.
-_BACKLOG = 2  # Blocks that wait for each thread, so that it need not wait for the reader.
+_BACKLOG = 2  # The blocks that are read ahead for each thread.
 # Whole rows, in which a quoted cell may hold line breaks.
 _ROWS = re.compile(rb'(?:(?:[^"\n]++|"[^"]*+")*+\n)*+')
 NOT_TEXT = "this is not UTF-8 text, nor a known binary format. Save it as UTF-8."
@@ -42,19 +42,20 @@ class Block(NamedTuple):
     num_lines: int
 
     def lines(self) -> Iterator[Line]:
-        """Those that are not blank. A byte that is not UTF-8 becomes U+FFFD."""
+        """Yield the lines that are not blank. A byte that is not UTF-8 becomes U+FFFD."""
         for number, line in enumerate(io.BytesIO(self.data), self.first_line):
             if not line.isspace():
                 yield Line(number, line.decode(errors="replace").rstrip("\n"))
 
     def after(self, line: int) -> "Block":
+        """Return the part of the block that follows the line with this number."""
         skipped = min(max(line + 1 - self.first_line, 0), self.num_lines)
         data = self.data.split(b"\n", skipped)[-1] if skipped else self.data
         return Block(data, self.first_line + skipped, self.num_lines - skipped)
 
 
 class Text:
-    """An open file, whose `lines` can be looked at any number of times before one `map`."""
+    """An open file. `lines` may be called any number of times, and then `map` once."""
 
     def __init__(self, stream: IO[bytes], reading: Reading) -> None:
         self.reading = reading
@@ -62,7 +63,10 @@ class Text:
         self._seen: list[Block] = []
 
     def lines(self) -> Iterator[Line]:
-        """The lines from the top that are not blank. They stay in memory, hence the limit."""
+        """Yield the lines that are not blank, from the top.
+
+        They are kept in memory for `map`, so only a limited number may be read this way.
+        """
         for block in self._seen:
             yield from block.lines()
         for block in self._unread:
@@ -76,11 +80,11 @@ class Text:
             yield from block.lines()
 
     def content(self, marks: str, count: int) -> list[Line]:
-        """The first `count` lines that do not start with one of the comment `marks`."""
+        """Return the first `count` lines that do not start with one of the comment `marks`."""
         return list(islice((x for x in self.lines() if x.text.lstrip()[:1] not in marks), count))
 
     def map(self, after: int, parse: Callable[[Block], Parsed]) -> Iterator[Parsed]:
-        """`parse` of each block of the lines that follow line number `after`, in order."""
+        """Yield `parse(block)`, in order, for the blocks that follow line number `after`."""
 
         def blocks() -> Iterator[Block]:
             for whole in chain(self._seen, self._unread):
@@ -89,7 +93,7 @@ class Text:
                     progress.report(block.first_line + block.num_lines - 1, "lines")
 
         yield from threads.ahead(parse, blocks(), _MAX_THREADS, _BACKLOG)
-        # The C library would keep the threads' freed blocks through the peak that is to come.
+        # glibc would keep the threads' freed blocks, and so raise the peak of building the graph.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
 
@@ -103,20 +107,21 @@ def open_text(source: Source, reading: Reading) -> Iterator[Text]:
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[Block]:
+    """Yield blocks of whole rows, with Unix line ends and without a byte-order mark."""
     limit = min(_MAX_LINE_BYTES, memory.limit_bytes() // 64)
     first_line, rest = 1, stream.read(3).removeprefix(b"\xef\xbb\xbf")
     while (more := stream.read(max(_BLOCK_BYTES, len(rest)))) or rest:
         more = more or b"\n"
         end = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
         data, rest = (rest + memoryview(more)[:end], more[end:]) if end else (b"", rest + more)
-        if b'"' in data and data.count(b'"') % 2 and more != b"\n":
+        if b'"' in data and data.count(b'"') % 2 and more != b"\n":  # Do not end inside quotes.
             end = _ROWS.match(data).end() or len(data)  # type: ignore[union-attr]
             data, rest = data[:end], data[end:] + rest
         if len(rest) >= limit:
             raise InputError(f"line {first_line} is past the limit of {limit:,} bytes in a line")
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if not data.isascii():  # An é is one letter to some systems and two to others.
+        if not data.isascii():  # An é may be one code point or two, and must be one name.
             decoded = unicodedata.normalize("NFC", data.decode(errors="surrogateescape"))
             data = decoded.encode(errors="surrogateescape")
         if num_lines := int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))):

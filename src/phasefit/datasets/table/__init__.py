@@ -1,4 +1,4 @@
-"""Text, Parquet and NumPy files as a matrix of numbers with column names."""
+"""Reads a table from text, Parquet or NumPy's files, as a matrix of numbers with column names."""
 
 from collections.abc import Sequence
 from pathlib import Path

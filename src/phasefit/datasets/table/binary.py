@@ -1,4 +1,4 @@
-"""Tables whose types are declared: NumPy's, SciPy's and Parquet."""
+"""Reads tables whose files declare their types: NumPy's, SciPy's and Parquet."""
 
 import math
 from collections.abc import Sequence
@@ -88,7 +88,10 @@ def _read_parquet(file: pq.ParquetFile, wanted: Sequence[str] | None) -> Table:
 
 
 def _matrix(name: str, column: pa.Array, start: int, widths: dict[str, int]) -> NDArray:
-    """One batch of a column of numbers, or of vectors as long as its first."""
+    """Return one batch of a column as a matrix. A column of vectors gives several columns.
+
+    `widths` remembers the length of each column's first vector, which all others must have.
+    """
     width, rows = 1, len(column)
     if _is_list(column.type):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()

@@ -1,4 +1,4 @@
-"""What every format's reader returns, and how it picks columns by name."""
+"""The `Table` that every format's reader returns, and the choice of its columns by name."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -20,14 +20,17 @@ class Table:
 
 
 def numbered(width: int) -> list[str]:
-    """Names for a table that has none, as scikit-learn gives them."""
+    """Return names for the columns of a table that has none, as scikit-learn gives them."""
     return [f"x{index}" for index in range(width)]
 
 
 def choose(
     names: Sequence[str], usable: Sequence[bool], wanted: Sequence[str] | None
 ) -> tuple[list[int], tuple[str, ...]]:
-    """The positions of the wanted columns, by default the usable ones, and the names skipped."""
+    """Return the positions of the chosen columns, and the names of those left out unasked.
+
+    Without `wanted`, all the `usable` columns are chosen.
+    """
     if wanted is not None:
         return [_position(names, name) for name in wanted], ()
     # A table that pandas has saved, loaded and saved again has its old index under this name.

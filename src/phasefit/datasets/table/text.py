@@ -1,4 +1,8 @@
-"""Tables and word vectors in delimited text."""
+"""Reads tables and word vectors from delimited text.
+
+`delimited` finds a header that is made of words. This module also checks two things that would pass
+for values: a first row of numbers that name the columns, such as years, and a last row of totals.
+"""
 
 import re
 from collections import Counter
@@ -11,16 +15,22 @@ from phasefit import memory
 from phasefit.datasets.delimited import layout as layouts
 from phasefit.datasets.delimited import numbers, rows
 from phasefit.datasets.delimited.dialect import Dialect, Row
-from phasefit.datasets.delimited.layout import HEADER_OR_NOT, Layout, TextOptions, counts, is_padded
+from phasefit.datasets.delimited.layout import (
+    HEADER_OR_NOT,
+    Layout,
+    TextOptions,
+    is_numbering,
+    is_padded,
+)
 from phasefit.datasets.delimited.text import NOT_TEXT, Line, Text, open_text
 from phasefit.datasets.reading import Reading, shown
 from phasefit.datasets.source import Source
 from phasefit.datasets.table.columns import Table, choose, numbered
 from phasefit.errors import InputError
 
-_DIALECT = Dialect(marks="#", labels=True)
+_DIALECT = Dialect(comment_marks="#", hashtags=True)
 # Any word may have a vector, so nothing starts a comment or a quotation.
-_WORD_VECTORS = Dialect(marks="", quotes=False, decimal=".")
+_WORD_VECTORS = Dialect(comment_marks="", quotes=False, decimal=".")
 _VECTOR = re.compile(r"(?i)[^ \t]+( -?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?){2,}+ ?")
 _SUMMARY = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|all):?")
 _TOTAL = re.compile(r"(Total|TOTAL|(?i:grand ?total|sub-?total))s?:?")
@@ -56,11 +66,11 @@ def read_text(
         reading.left_out.append(f"the totals on line {last.number}")
     elif totals is None and declared is None:
         _refuse_totals(layout, last, blocks)
-    return Table(_joined(blocks), tuple(names[index] for index in chosen), skipped)
+    return Table(_concatenated(blocks), tuple(names[index] for index in chosen), skipped)
 
 
 def _word_vectors(text: Text, options: TextOptions) -> tuple[Layout, int | None] | None:
-    """The layout and any declared count of words, if this is GloVe's or word2vec's text."""
+    """Return the layout and any declared count of words for GloVe's or word2vec's text, or None."""
     if options.header or options.skip_lines or options.separator not in (None, " "):
         return None
     first = next(text.lines(), Line(0, ""))
@@ -82,7 +92,7 @@ def _word_vectors(text: Text, options: TextOptions) -> tuple[Layout, int | None]
 
 
 def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
-    """The layout of a table. Without a header, its first line must be plainly values."""
+    """Return a table's layout, and refuse a first row that may be either a header or values."""
     layout = layouts.find(text.lines(), options, _DIALECT)
     if layout is None or not any(layout.numeric):
         raise InputError("it holds no rows of numbers")
@@ -91,7 +101,11 @@ def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
     if layout.short_title and layout.width > 2 and (layout.counts_rows or not layout.numeric[0]):
         return layout.with_row_names()
     for line, cells in layout.titles[-1:]:
-        if line.number == layout.after and not is_padded(cells) and not line.text.startswith("%"):
+        if (
+            line.number == layout.lines_above
+            and not is_padded(cells)
+            and not line.text.startswith("%")
+        ):
             raise line.error(
                 f"{len(cells)} fields, where the rows below have {layout.width}. Mend it, name the "
                 "--separator, or pass --no-header if it is a title."
@@ -107,8 +121,8 @@ def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
         return layout
     if all(re.fullmatch("[0-9]{1,18}", cell) for cell in first):
         has_whole_row = any(all(cell.isdecimal() for cell in cells) for cells in below)
-        if counts(first, 0) and not has_whole_row and len(first) > 1 and layout.width > 2:
-            return layout.headed()  # pandas names columns so.
+        if is_numbering(first, 0) and not has_whole_row and len(first) > 1 and layout.width > 2:
+            return layout.with_header_row()  # pandas names columns so.
         if _may_be_names(first, below, has_whole_row):
             raise line.error(f"these could be column names or values. {HEADER_OR_NOT}")
     if _is_series(first) and not any(map(_is_series, below[:20])):
@@ -119,7 +133,7 @@ def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
 def _is_series(cells: list[str]) -> bool:
     """Whether the cells count from 0, are years, or rise in equal steps as wavelengths do."""
     if len(cells) < 3 or not all(re.fullmatch(r"[0-9]{1,18}(\.[0-9]+)?", cell) for cell in cells):
-        return counts(cells, 0) or all(map(_is_year, cells))
+        return is_numbering(cells, 0) or all(map(_is_year, cells))
     steps = np.diff(np.array(cells, float))
     return bool(steps[0] > 0 and np.allclose(steps, steps[0]))
 
@@ -133,9 +147,9 @@ def _may_be_names(first: list[str], below: list[list[str]], has_whole_row: bool)
         if all(_is_year(cell) for cells in below for cell in cells):
             return steps == {1} and all(_steps(cells) != steps for cells in below)
         return True
-    if counts(first, 0) and has_whole_row:
+    if is_numbering(first, 0) and has_whole_row:
         has_small = any(cells[0] in ("0", "1") for cells in below)
-        return not counts(below[0], len(first)) and (len(first) > 2 or not has_small)
+        return not is_numbering(below[0], len(first)) and (len(first) > 2 or not has_small)
     is_series = len(steps) == 1 or (len(first) > 2 and len(below) > 2)
     is_unlike = not any(all(cell.isdecimal() for cell in cells[1:]) for cells in below)
     return is_series and is_unlike and min(steps) > 0
@@ -152,16 +166,16 @@ def _is_year(cell: str) -> bool:
 def _values(
     text: Text, layout: Layout, chosen: Sequence[int], names: Sequence[str]
 ) -> tuple[list[np.ndarray], Line]:
-    """The chosen columns, block by block, and the last line that holds any."""
+    """Return the chosen columns as a matrix for each block, and the last row's line."""
     labels = [f"column {shown(names[index])}" for index in chosen]
     hint = "Or choose other columns with --column."
 
     def convert(found: rows.Rows) -> tuple[np.ndarray, rows.Rows]:
         return found.numbers(chosen, labels, hint), found
 
-    shape = rows.Shape(layout.dialect, layout.width, dict.fromkeys(chosen, "float64"))
+    row_format = rows.RowFormat(layout.dialect, layout.width, dict.fromkeys(chosen, "float64"))
     blocks, size = [], 0
-    for values, found in rows.read(text, layout.after, shape, convert):
+    for values, found in rows.read(text, layout.lines_above, row_format, convert):
         if len(values):
             blocks.append(values)
             last, size = found, size + values.nbytes
@@ -170,7 +184,7 @@ def _values(
 
 
 def _refuse_totals(layout: Layout, last: Line, blocks: Sequence[np.ndarray]) -> None:
-    """Refuse a row that sums up others, by its label or, if it is the last, by its values."""
+    """Refuse a row of totals. It is known by its label or, if it is the last, by its values."""
     cells = layout.dialect.cells(last.text)
     seen = [row for row in layout.sample if row.line != last] + [Row(last, cells)]
     texts = [at for at, numeric in enumerate(layout.numeric[:20]) if not numeric]
@@ -184,9 +198,9 @@ def _refuse_totals(layout: Layout, last: Line, blocks: Sequence[np.ndarray]) -> 
     with np.errstate(all="ignore"):
         sums = sum(block.sum(axis=0) for block in blocks) - values
         if count and any(map(_SUMMARY.fullmatch, cells)):
-            is_margin = "All" in cells and uses["All"] == 1  # pandas' may be any aggregate.
+            is_margin = "All" in cells and uses["All"] == 1  # pandas' margin of any aggregate
             found = is_margin or np.isclose(values, [sums, sums / count], rtol=0.01).any()
-        else:  # Only enough numbers rule out chance. A sum of rounded values is inexact.
+        else:  # Without a label, enough sums must match to rule out chance. Rounding is allowed.
             slack = np.where(sums % 1 == 0, 0, 1e-3)
             summed = np.count_nonzero((abs(values - sums) <= slack * abs(sums)) & (values != 0))
             enough = "" in cells or count * summed >= 6
@@ -195,8 +209,8 @@ def _refuse_totals(layout: Layout, last: Line, blocks: Sequence[np.ndarray]) -> 
         raise last.error(_TOTALS_OR_NOT)
 
 
-def _joined(blocks: list[np.ndarray]) -> np.ndarray:
-    """One matrix, freeing each block once it is copied, so that the table is never held twice."""
+def _concatenated(blocks: list[np.ndarray]) -> np.ndarray:
+    """Join the blocks into one matrix. Each is freed once it is copied, to save memory."""
     end = sum(map(len, blocks))
     values = np.empty((end, blocks[0].shape[1]))
     while blocks:

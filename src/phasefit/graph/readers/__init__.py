@@ -1,4 +1,8 @@
-"""Graph files as their publishers and users write them. One module reads each format."""
+"""Reads graph files. Each format has a module here, with a function `read(source, request)`.
+
+`load` opens the file, detects its format and calls that function. A `Request` carries the caller's
+options in, and the record of how the file was read out.
+"""
 
 import re
 import warnings
@@ -37,7 +41,7 @@ _FORMATS = {
     "parquet": ("parquet.read", ("columns", "bipartite")),
     "npz": ("matrix.read_npz", ()),
     "npy": ("matrix.read_npy", ()),
-    "prepared": ("prepared.read", ("columns",)),  # A config may keep those of the original.
+    "prepared": ("prepared.read", ("columns",)),  # A config may still name the original's columns.
 }
 _SIGNATURES = {
     "prepared": re.escape(MAGIC),
@@ -62,6 +66,7 @@ _SUFFIXES = {
 }
 # Edge lists have these suffixes too, so the first line that is no comment decides.
 _SHARED_SUFFIXES = dict.fromkeys((".col", ".clq", ".max", ".min", ".asn"), "dimacs")
+# The signatures of files that cannot be read, and what to tell the user that they are.
 _FOREIGN = {
     rb"(?i)\s*<(!doctype html|html)": "a web page, as a failed download leaves",
     rb"\s*<[?!]|\s*\[\s*[\[{]": "XML or JSON of a kind that holds no known graph",
@@ -101,7 +106,7 @@ def read(
 
 
 def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
-    """As `read`, with the record of how the file was read in place of a warning."""
+    """As `read`, but returns the graph and the record of how it was read, and does not warn."""
     given = {name: value for name, value in options.items() if value is not None}
     if not given.get("skip_lines"):
         given.pop("skip_lines", None)
@@ -125,7 +130,7 @@ def load(path: StrPath, **options: Any) -> tuple[Graph, Reading]:
 
 
 def _format(source: Source) -> str:
-    """Contents decide where a format has a signature, and the suffix elsewhere."""
+    """Detect a file's format, by its signature if it has one and otherwise by its suffix."""
     head = source.head().removeprefix(b"\xef\xbb\xbf")
     for name, signature in _SIGNATURES.items():
         if re.match(signature, head):

@@ -30,14 +30,14 @@ def read(source: Source, request: Request) -> Graph:
                 raise line.error("this is NetworkX's multiline form. Use write_edgelist instead.")
         sample = "\n".join(line.text.strip() for line in first)
         # Blanks come last, since a name may hold them. They may follow a colon, as in "1: 2 3".
-        found = next((mark for mark in ";,|" if mark in sample), " ")
+        found = next((separator for separator in ";,|" if separator in sample), " ")
         tabbed = "\t" in sample and re.search(r"[^\d\s]", sample)
         dialect = Dialect(request.text.separator or ("\t" if tabbed else found), decimal=".")
         colons = all(re.match(r"\s*[^\s:,;]+ ?:(\s|$)", line.text) for line in first)
         cells = [cell for line in first for cell in re.split(r"[\s;,|:]+", line.text)]
         named = not numbers.mostly_numbers(cells) if request.named is None else request.named
         reading.format = "an adjacency list"
-        reading.facts.append(f"separated by {dialect.separators}")
+        reading.facts.append(f"separated by {dialect.separator_name}")
         if named:
             reading.facts.append("vertices have names")
         edges, vertices = request.collect([]), []
@@ -53,7 +53,7 @@ def read(source: Source, request: Request) -> Graph:
 
 
 def _parse(dialect: Dialect, named: bool, colons: bool, block: Block) -> tuple[Edges, Any, int]:
-    """The block's edges, its distinct vertices and its number of comments."""
+    """Return the block's edges, its distinct vertices and its number of comments."""
     if colons:
         separator = dialect.separator.encode()
         data = re.sub(rb"(?m)^([^:\n]*):", lambda found: found[1] + separator, block.data)

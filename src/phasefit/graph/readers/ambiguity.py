@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from phasefit.datasets.delimited import numbers
-from phasefit.datasets.delimited.layout import HEADER_OR_NOT, Layout, counts
+from phasefit.datasets.delimited.layout import HEADER_OR_NOT, Layout, is_numbering
 from phasefit.datasets.reading import shown
 from phasefit.errors import InputError
 from phasefit.graph.readers import columns as choose
@@ -24,8 +24,12 @@ _LEAST_EDGES = 4  # Among fewer, the first is often special by chance.
 _MANY_EDGES = 20  # A pattern that holds for this many lines is no accident.
 
 
-def settle_header(layout: Layout, request: Request) -> Layout:
-    """The layout with a header that only an edge list can show: above row names, or gene1,gene2."""
+def detect_header(layout: Layout, request: Request) -> Layout:
+    """Return the layout with a header that `layout.find` cannot see, if there is one.
+
+    That is a header above row names, which is one name short, or a pair such as `gene1,gene2` above
+    named vertices.
+    """
     if layout.header or request.text.header is not None:
         return layout
     line, names = layout.titles[-1] if layout.titles else (layout.sample[0].line, [])
@@ -44,14 +48,16 @@ def settle_header(layout: Layout, request: Request) -> Layout:
     if rest and not any(layout.numeric) and (paired := choose.pair(names)):
         stem = names[paired[0]][:-1]
         if not any(cell.startswith(stem) for cells in rest for cell in cells):
-            return layout.headed()
+            return layout.with_header_row()
     return layout
 
 
 def has_index(layout: Layout) -> bool:
-    """Whether the first column counts the rows, with numbers that the second does not have."""
-    apart = _may_label_rows(layout) and set(layout.column(0)).isdisjoint(layout.column(1))
-    return layout.counts_rows and (apart or (layout.width > 2 and layout.has_row_labels))
+    """Whether the first column numbers the rows, with numbers that the second does not have."""
+    is_unlike_second = _may_label_rows(layout) and set(layout.column(0)).isdisjoint(
+        layout.column(1)
+    )
+    return layout.counts_rows and (is_unlike_second or (layout.width > 2 and layout.has_row_labels))
 
 
 def check_first_column(layout: Layout, request: Request) -> None:
@@ -67,7 +73,7 @@ def check_first_column(layout: Layout, request: Request) -> None:
 
 
 def _may_label_rows(layout: Layout) -> bool:
-    """Whether the first column never repeats, and the next two are more like an edge's ends."""
+    """Whether the first column never repeats, and the next two look more like an edge's ends."""
     if layout.width < 3 or len(layout.sample) < 2:
         return False
     first, second, third = (set(layout.column(at)) for at in range(3))
@@ -80,12 +86,12 @@ def check_first_lines(
     graph: Graph, num_lines: int, layout: Layout, columns: Sequence[int], request: Request
 ) -> None:
     """Refuse a graph whose first edge may be a header, or whose header or title may be an edge."""
-    if graph.named and (holes := [name for name in _MISSING if _has(graph, name)]):
-        request.reading.facts.append(f"{shown(holes[0])} is a vertex, not a missing value")
+    if graph.named and (missing_marks := [name for name in _MISSING if _has_vertex(graph, name)]):
+        request.reading.facts.append(f"{shown(missing_marks[0])} is a vertex, not a missing value")
     if request.text.header is not None:
         return
     for line, cells in layout.titles if graph.named else ():
-        if all(_has(graph, cell) for cell in cells[:2]):
+        if all(_has_vertex(graph, cell) for cell in cells[:2]):
             raise line.error(
                 f"it names vertices, but has not the {layout.width} fields of an edge. Mend it or, "
                 "if lines list neighbours, use the format option (--format adjlist)."
@@ -102,13 +108,15 @@ def check_first_lines(
     why = ""
     if not graph.named:
         why = _why_numbers_may_be_header(graph, num_lines, layout)
-    elif (ends == ["0", "1"] or not any(layout.numeric)) and _stand_alone(graph, layout, ends):
+    elif (ends == ["0", "1"] or not any(layout.numeric)) and _only_on_first_line(
+        graph, layout, ends
+    ):
         why = "no other line has these names"
     if why:
         raise line.error(f"this may be a header or an edge, since {why}. {HEADER_OR_NOT}")
     if not graph.named and _starts_like_pandas(layout) and layout.dialect.separator != " ":
         is_repeated = any(row.cells[:2] == ends for row in layout.sample[1:])
-        if layout.width > 2 or is_repeated or _stand_alone(graph, layout, [0]):
+        if layout.width > 2 or is_repeated or _only_on_first_line(graph, layout, [0]):
             request.reading.doubts.append(
                 f"line {line.number} is read as an edge, but may be the header that pandas writes "
                 "(--header or --no-header settles it)"
@@ -118,27 +126,27 @@ def check_first_lines(
 def _is_like_an_edge(graph: Graph, header: list[str], columns: Sequence[int]) -> bool:
     ends = [header[end] for end in columns[:2]]
     if not graph.named:
-        return any(map(numbers.is_number, ends)) and not counts(header[1:], 0)
-    found = [_has(graph, end) for end in ends]
+        return any(map(numbers.is_number, ends)) and not is_numbering(header[1:], 0)
+    found = [_has_vertex(graph, end) for end in ends]
     return all(found) if choose.names_both_ends(header) else any(found)
 
 
 def _starts_like_pandas(layout: Layout) -> bool:
     """Whether the first line is 0, 1 and so on, as pandas names columns. It writes no comments."""
-    return counts(layout.sample[0].cells, 0) and not layout.comments
+    return is_numbering(layout.sample[0].cells, 0) and not layout.comments
 
 
 def _why_numbers_may_be_header(graph: Graph, num_lines: int, layout: Layout) -> str:
-    """The strong evidence that a first line of numbers is no edge, or nothing."""
+    """Return strong evidence that a first line of numbers is not an edge, or ""."""
     first, *rest = (row.cells for row in layout.sample)
     if _starts_like_pandas(layout):
         # Where the vertices go on with 2 and 3, they may just be numbered from 0.
-        goes_on = _has(graph, 2) and (_has(graph, 3) or graph.num_vertices == 3)
-        if not goes_on and _stand_alone(graph, layout, [0, 1]):
+        goes_on = _has_vertex(graph, 2) and (_has_vertex(graph, 3) or graph.num_vertices == 3)
+        if not goes_on and _only_on_first_line(graph, layout, [0, 1]):
             return "pandas names columns so, and no other line has these vertices"
         # A path or a tree often starts at a leaf. A denser graph seldom does.
         is_dense = num_lines >= max(_MANY_EDGES, 1.5 * graph.num_vertices)
-        if is_dense and layout.dialect.separator == "," and _stand_alone(graph, layout, [0]):
+        if is_dense and layout.dialect.separator == "," and _only_on_first_line(graph, layout, [0]):
             return "pandas names columns so, and no other line has the vertex 0"
         if len(rest) >= _LEAST_EDGES and not any("".join(cells).isdecimal() for cells in rest):
             return "pandas names columns so, and no other line is all whole numbers"
@@ -147,13 +155,13 @@ def _why_numbers_may_be_header(graph: Graph, num_lines: int, layout: Layout) -> 
     return ""
 
 
-def _has(graph: Graph, vertex: Any) -> bool:
+def _has_vertex(graph: Graph, vertex: Any) -> bool:
     at = graph.ids.searchsorted(vertex)
     return bool(at < graph.num_vertices and graph.ids[at] == vertex)
 
 
-def _stand_alone(graph: Graph, layout: Layout, ends: Sequence[Any]) -> bool:
-    """Whether the first edge is the only one at these ends of it."""
+def _only_on_first_line(graph: Graph, layout: Layout, ends: Sequence[Any]) -> bool:
+    """Whether the first edge is the only one at these vertices."""
     if any(str(end) in row.cells[:2] for row in layout.sample[1:] for end in ends):
         return False
     rows, positions = graph.outgoing, np.unique(graph.ids.searchsorted(ends))

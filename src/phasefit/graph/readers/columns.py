@@ -1,4 +1,12 @@
-"""Which columns of a table hold an edge's source, target and weight."""
+"""Chooses the columns that hold an edge's source, target and weight.
+
+Names are compared without case or punctuation, so `From Node` and `from_node` are the same. Ends
+that have no usual name are the first columns left after any key or row label:
+
+    id,src,dst,cost      the usual names: columns 1, 2 and 3
+    index,giver,taker    in order, after the row label: columns 1 and 2
+    a,b,km,minutes       refused, since either of two columns could be the weight
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -36,8 +44,8 @@ def names_both_ends(names: Sequence[str]) -> bool:
 
 
 def pair(names: Sequence[str]) -> list[int]:
-    """Two columns, and no third, whose names differ only as node1 and node2 do, if there are."""
-    plain = [_plain(name) for name in names[:100]]
+    """Return two columns whose names form a pair, as node1 and node2 do, or else []."""
+    plain = [_normalized(name) for name in names[:100]]
     for at, name in enumerate(plain):
         second, third = {"1": ("2", "3"), "a": ("b", "c")}.get(name[-1:], ("?", "?"))
         stem = name[:-1]
@@ -52,14 +60,14 @@ def pair(names: Sequence[str]) -> list[int]:
 def by_header(
     names: Sequence[str], kinds: Sequence[Kind], indexed: bool = False
 ) -> tuple[int, ...]:
-    """Columns by their usual names, or else in order, after any key or row label.
+    """Return the positions of the source, the target and any weight, given the columns' names.
 
-    `indexed` says that the first column's values look like a key's.
+    `indexed` says that the first column's values number the rows.
     """
     named = [matching(pattern, names) for pattern in (_SOURCE, _TARGET)]
     weight = usual_weights(names)
-    for rivals in (*named, weight):
-        _refuse_rivals(rivals, names)
+    for candidates in (*named, weight):
+        _require_at_most_one(candidates, names)
     paired = [] if any(named) else [column for column in pair(names) if column not in weight]
     labels = [x for x in matching(_ROW_LABEL, names) if len(names) > 2 and x not in paired]
     key = matching(_KEY, names[:1]) if len(names) > 2 else []
@@ -75,17 +83,18 @@ def by_header(
     free = [column for column in range(len(names)) if column not in taken]
     ends = [found[0] if found else free.pop(0) for found in named if found or free]
     others = [column for column in free if kinds[column] != "text"]
-    # Names at one end and numbers at the other are believed only where nothing else would do.
+    # Names at one end and numbers at the other are accepted only if no other column could be meant.
     mixed = [kinds[end] for end in ends].count("text") == 1 and not all(named)
     if len(ends) < 2 or (mixed and (others or key or "real" in (kinds[end] for end in ends))):
         raise InputError(f"its columns {listed(names)} name no source and target. {HOW_TO_CHOOSE}")
     if not weight:
         weight = [column for column in others if not matching(_NO_WEIGHT, [names[column]])]
-        _refuse_rivals(weight, names)
+        _require_at_most_one(weight, names)
     return (*ends, *weight)
 
 
 def by_request(wanted: Sequence[str | int], names: Sequence[str]) -> tuple[int, ...]:
+    """Return the positions of the columns that the user gave by name or by position."""
     return tuple(_position(column, names) for column in wanted)
 
 
@@ -94,7 +103,7 @@ def usual_weights(names: Sequence[str]) -> list[int]:
 
 
 def names_two_kinds(source: str, target: str) -> bool:
-    """Whether the names are those of people and things, each of which has ids of its own."""
+    """Whether the names suggest a bipartite graph of people and things, as user and item do."""
     people = "(user|customer|member|author|actor|person)(id)?"
     things = "(item|movie|film|product|book|song|track|artist|paper|business|group)(id)?"
     return bool(matching(people, [source, target]) and matching(things, [source, target]))
@@ -115,7 +124,8 @@ def record(
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[int]:
-    return [column for column, name in enumerate(names) if re.fullmatch(pattern, _plain(name))]
+    """Return the columns whose normalised names match a pattern."""
+    return [column for column, name in enumerate(names) if re.fullmatch(pattern, _normalized(name))]
 
 
 def _position(column: str | int, names: Sequence[str]) -> int:
@@ -127,11 +137,11 @@ def _position(column: str | int, names: Sequence[str]) -> int:
     raise InputError(f"there is no column {column!r} among {present}. Positions count from 0.")
 
 
-def _refuse_rivals(columns: list[int], names: Sequence[str]) -> None:
+def _require_at_most_one(columns: list[int], names: Sequence[str]) -> None:
     if len(columns) > 1:
-        rivals = " and ".join(shown(names[column]) for column in columns[:6])
-        raise InputError(f"it is unclear which of the columns {rivals} to use. {HOW_TO_CHOOSE}")
+        candidates = " and ".join(shown(names[column]) for column in columns[:6])
+        raise InputError(f"it is unclear which of the columns {candidates} to use. {HOW_TO_CHOOSE}")
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

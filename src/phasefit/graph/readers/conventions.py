@@ -1,4 +1,12 @@
-"""What SNAP, KONECT, Gephi and NetworkX add to an edge list, and a bipartite one's two sides."""
+"""What publishers add to an edge list: comments, bipartite ids, and columns of their own.
+
+# Undirected graph       SNAP's direction, and its counts
+# Nodes: 4 Edges: 3
+% bip unweighted         KONECT's kind of graph, and its edges, sources and targets
+% 3 2 2
+1,2,Undirected           Gephi's column "Type"
+1 2 {'weight': 0.5}      NetworkX's attributes
+"""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +43,7 @@ class Declared:
     weights: str | None = None  # KONECT's word for the third column.
 
     @classmethod
-    def by(cls, comments: Sequence[Line]) -> "Declared":
+    def from_comments(cls, comments: Sequence[Line]) -> "Declared":
         found = cls()
         for text in (line.text.strip() for line in comments[:100]):
             found.says_bipartite |= bool(re.search(r"(?i)\b(bipartite|two-mode)\b", text))
@@ -58,8 +66,10 @@ class Declared:
         return found
 
     def check_count(self, edges: EdgeList, request: Request) -> None:
-        """Refuse too few edges. More are usual: SNAP may list both ways an edge that it counts."""
-        if len(edges) < self.num_edges and self.weights != "positive":  # That counts repeats.
+        """Refuse fewer edges than are declared. More are usual, as SNAP may list each both ways."""
+        if (
+            len(edges) < self.num_edges and self.weights != "positive"
+        ):  # Its count includes repeats.
             require_count(len(edges), self.num_edges, "edges")
         if self.num_edges and len(edges) != self.num_edges:
             request.reading.facts.append(
@@ -67,7 +77,7 @@ class Declared:
             )
 
     def ids(self, edges: EdgeList) -> np.ndarray | None:
-        """KONECT's vertices, which count from 1 and include those without an edge."""
+        """Return KONECT's vertices, which count from 1 and include isolated ones, or else None."""
         if not self.sides or not len(edges.sources):
             return None
         size = sum(self.sides) if self.bipartite else max(self.sides)
@@ -78,7 +88,10 @@ class Declared:
 def separate_sides(
     edges: EdgeList, request: Request, names: Sequence[str], declared: Declared
 ) -> None:
-    """In a bipartite list, move the targets' ids past the sources', since each counts by itself."""
+    """If the list is bipartite, shift the targets' ids past the sources', in place.
+
+    Each side of such a list numbers its own vertices, so source 1 is not target 1.
+    """
     sources, targets = edges.sources, edges.targets
     if not (declared.bipartite if request.bipartite is None else request.bipartite):
         doubt = declared.says_bipartite or choose.names_two_kinds(*names)
@@ -101,7 +114,7 @@ def separate_sides(
 
 
 def gephi_column(layout: Layout) -> int | None:
-    """The column in which Gephi says of each edge whether it is directed."""
+    """Return the column in which Gephi says whether each edge is directed, or None."""
     for column in choose.matching("type", layout.names):
         if any(cell.lower() in ("directed", "undirected") for cell in layout.column(column)):
             return column
@@ -109,7 +122,7 @@ def gephi_column(layout: Layout) -> int | None:
 
 
 def are_directed(found: Rows, column: int) -> np.ndarray:
-    """Which rows Gephi's column marks as directed. An empty cell counts as one."""
+    """Return the mask of the rows that Gephi's column marks as directed, or leaves empty."""
     import pyarrow.compute as pc
 
     words = pc.utf8_lower(found.columns[column])
@@ -124,13 +137,13 @@ class Attributes:
     def __init__(self, key: str, others: Sequence[str]) -> None:
         self.key, self._others, self._found = key, others, False
         # The key is looked for outside strings and inner dictionaries.
-        passed = rf"""(?:{_STRING}|\{{[^{{}}\n]*+\}}|[^'"{{}}\n]++)*?"""
+        skipped = rf"""(?:{_STRING}|\{{[^{{}}\n]*+\}}|[^'"{{}}\n]++)*?"""
         value = r"(?:np\.\w+\(|Decimal\(')?([^,'})\n]*+)"
-        self._weight = re.compile(rf"\{{{passed}{re.escape(repr(key))}: {value}.*".encode())
+        self._weight = re.compile(rf"\{{{skipped}{re.escape(repr(key))}: {value}.*".encode())
 
     @classmethod
     def of(cls, lines: Sequence[Line], columns: Columns) -> "Attributes | None":
-        """The reader for these first lines, if they end in dictionaries."""
+        """Return the rewriter for a file whose first lines end in dictionaries, or else None."""
         if not any(map(ends_in_dictionary, lines[:3])):
             return None
         if columns:
@@ -150,7 +163,7 @@ class Attributes:
         return Line(line.number, self.rewrite(line.text.encode()).decode())
 
     def finish(self, edges: EdgeList, request: Request) -> None:
-        """Tell what was left out, and drop the weights if all were stand-ins."""
+        """Record the attributes that were left out, and drop the weights if no edge had one."""
         if self._others:
             request.reading.left_out.append(f"the edges' attributes {listed(self._others)}")
         if not self._found and self.key != "weight":

@@ -19,11 +19,8 @@ from phasefit.graph.storage import Graph
 from phasefit.graph.storage.edge_list import require_room
 
 _COMMENTS = "cC#%"
-_NAMES = {
-    2: [],
-    3: ["weight"],
-    5: ["low", "capacity", "cost"],
-}  # After the ends, by a line's width.
+# The names of the numbers after an edge's two ends, by how many numbers its line has.
+_VALUE_NAMES = {2: [], 3: ["weight"], 5: ["low", "capacity", "cost"]}
 _DIRECTED_PROBLEMS = ("sp", "max", "min", "asn")
 _VERTEX_LINE = re.compile(rb"(?im)^[ \t]*n[ \t].*")
 
@@ -36,13 +33,13 @@ def read(source: Source, request: Request) -> Graph:
         if first is None:
             raise InputError("it has no edges")
         problem, size, declared = _problem(first)
-        # The first edge shows what all have. The PACE challenge's have no letter.
+        # All edge lines are like the first. In the PACE challenge's files they have no letter.
         edge = next(iter(text.content(_COMMENTS + "pPnN", 1)), None)
         words = edge.text.lower().split(maxsplit=9) if edge else ["1", "2"]
         letter = words.pop(0) if words[0] in ("a", "e") else ""
-        if edge and len(words) not in _NAMES:
+        if edge and len(words) not in _VALUE_NAMES:
             raise edge.error("expected an edge: 'a' or 'e', two vertices and, if any, a weight")
-        names = ["from", "to", *_NAMES[len(words)]]
+        names = ["from", "to", *_VALUE_NAMES[len(words)]]
         columns = choose.by_request(request.columns or [0, 1, len(words) - 1][: len(words)], names)
         choose.record(reading, columns, names, [] if request.columns else range(len(names)))
 
@@ -52,7 +49,7 @@ def read(source: Source, request: Request) -> Graph:
                 vertex_lines.append(count)
             return _without_letter(data, letter) if letter else data
 
-        after, dialect = first.number if problem else 0, Dialect(marks=_COMMENTS)
+        after, dialect = first.number if problem else 0, Dialect(comment_marks=_COMMENTS)
         parts = numbered.edges(text, after, dialect, columns, len(words), size, rewrite)
         edges = request.collect(parts)
     if any(vertex_lines):
@@ -65,7 +62,7 @@ def read(source: Source, request: Request) -> Graph:
 
 
 def _problem(line: Line) -> tuple[str, int | None, int | None]:
-    """The problem's name and its numbers of vertices and edges, if this is the `p` line."""
+    """Return the problem and the numbers of vertices and edges, if this is the `p` line."""
     letter, *words = line.text.lower().split(maxsplit=5)
     if letter != "p":
         return "", None, None
@@ -77,7 +74,7 @@ def _problem(line: Line) -> tuple[str, int | None, int | None]:
 
 
 def _without_letter(data: bytes, letter: str) -> bytes:
-    """With a blank for the letter, in either case, wherever it stands alone."""
+    """Return the data with a blank wherever the letter stands alone, in either case."""
     text = np.frombuffer(b"\n" + data, np.uint8).copy()
     blank = text <= ord(" ")
     alone = ((text[1:-1] | 32) == ord(letter)) & blank[:-2] & blank[2:]

@@ -1,4 +1,9 @@
-"""Edge lists in delimited text: a source, a target and perhaps a weight on each line."""
+"""Reads edge lists in delimited text: a source, a target and perhaps a weight on each line.
+
+The first lines decide the layout, the columns, and whether vertices have names or numbers. They may
+also show that the file is an adjacency matrix. Once the graph is built, `ambiguity` checks that the
+first line was read in the right way.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -57,7 +62,7 @@ class _Plan:
             reading.facts.append("vertices have names")
 
     def blocks(self, text: Text) -> Iterator[tuple[Edges, Any]]:
-        """Each block's edges, and which of them are directed if a column says so."""
+        """Yield each block's edges, with the mask of the directed ones if a column gives that."""
         layout, ends, weight = self.layout, self.columns[:2], self.columns[2:]
         # NumPy and pandas write whole numbers as 1.0 or 1e+00.
         whole = all(_kind(layout, end) == "whole" for end in ends)
@@ -71,15 +76,17 @@ class _Plan:
             edges = ids(ends[0]), ids(ends[1]), found.weights(weight[0]) if weight else None
             return edges, None if self.directions is None else are_directed(found, self.directions)
 
-        shape = rows.Shape(layout.dialect, layout.width, types, may_end_early=True, hint=_IF_RAGGED)
+        row_format = rows.RowFormat(
+            layout.dialect, layout.width, types, may_end_early=True, hint=_IF_RAGGED
+        )
         rewrite = self.attributes.rewrite if self.attributes else bytes
-        return rows.read(text, layout.after, shape, convert, rewrite)
+        return rows.read(text, layout.lines_above, row_format, convert, rewrite)
 
 
 def read(
     source: Source, request: Request, ids: Any = None, declared: Declared | None = None
 ) -> Graph:
-    """`ids` and `declared` are what other files say of this one."""
+    """Read an edge list. `ids` and `declared` are given if other files describe this one."""
     with open_text(source, request.reading) as text:
         attributes = Attributes.of(text.content("#%", 100), request.columns)
         layout = _layout(text, request, attributes)
@@ -89,8 +96,8 @@ def read(
             return request.build(request.collect([]), ids, declared.directed)
         if not attributes and (as_matrix := matrix.recognise(layout, request)):
             return matrix.read_text(text, as_matrix, request)
-        declared = declared or Declared.by(layout.comments)
-        layout = ambiguity.settle_header(layout, request)
+        declared = declared or Declared.from_comments(layout.comments)
+        layout = ambiguity.detect_header(layout, request)
         columns = _columns(layout, request, declared, attributes is not None)
         named = _has_names(layout, columns) if request.named is None else request.named
         # Where the caller gives the direction, each line is one edge, whatever the file declares.
@@ -122,15 +129,17 @@ def _layout(text: Text, request: Request, attributes: Attributes | None) -> Layo
     if layout and any(layout.numeric[:2]) and not request.named:
         return layout
     # Among names, #ai is a hashtag, and only "# ai" is a comment.
-    tagged = find(Dialect(labels=True))
-    only_prose = layout is None and tagged is not None and tagged.dialect.separator == " "
-    return None if only_prose else tagged
+    with_hashtags = find(Dialect(hashtags=True))
+    only_prose = (
+        layout is None and with_hashtags is not None and with_hashtags.dialect.separator == " "
+    )
+    return None if only_prose else with_hashtags
 
 
 def _columns(
     layout: Layout, request: Request, declared: Declared, has_attributes: bool
 ) -> tuple[int, ...]:
-    """The positions of the source, the target and any weight."""
+    """Return the positions of the source, the target and any weight."""
     first = layout.sample[0].line
     if wanted := request.columns:
         if has_attributes and len(wanted) == 3:  # The attribute has become the third column.
@@ -163,7 +172,7 @@ def _columns(
 
 
 def _kind(layout: Layout, column: int) -> choose.Kind:
-    # An address such as 192.168.100.101 is no number with its digits in groups.
+    # An address such as 192.168.100.101 only looks like a number with its digits in groups.
     if not layout.numeric[column] or layout.sample[0].cells[column].count(".") == 3:
         return "text"
     return "real" if re.search("[.,]", "".join(layout.column(column))) else "whole"

@@ -19,11 +19,11 @@ _DIRECTED = re.compile(r"(?i)\s*graph\..*\.directed\s*[=:]\s*(true|false)")
 
 
 def read(source: Source, request: Request) -> Graph:
-    edge_file = source.beside(".e") if source.suffix == ".v" else source
-    vertex_file = source if source.suffix == ".v" else source.beside(".v")
+    edge_file = source.sibling(".e") if source.suffix == ".v" else source
+    vertex_file = source if source.suffix == ".v" else source.sibling(".v")
     if edge_file is None:
         raise InputError("it lists only vertices, and the .e file of their edges is not beside it")
-    declared = Declared("Graphalytics", _direction(source.beside(".properties")))
+    declared = Declared("Graphalytics", _direction(source.sibling(".properties")))
     if vertex_file is None:
         request.reading.left_out.append("vertices without edges, as no .v file is beside it")
     try:
@@ -38,8 +38,8 @@ def read(source: Source, request: Request) -> Graph:
 
 def _vertices(source: Source) -> np.ndarray:
     with open_text(source, Reading()) as text:
-        shape = rows.Shape(Dialect(), 1, {0: "int64"})
-        blocks = rows.read(text, 0, shape, lambda found: found.ids(0))
+        row_format = rows.RowFormat(Dialect(), 1, {0: "int64"})
+        blocks = rows.read(text, 0, row_format, lambda found: found.ids(0))
         ids = np.concatenate([np.empty(0, np.int64), *blocks])
     if not len(ids):
         raise InputError("there are no vertices")

@@ -1,4 +1,4 @@
-"""GraphML, GEXF, GML and node-link JSON, through NetworkX's readers."""
+"""Reads GraphML, GEXF, GML and node-link JSON, with NetworkX's parsers."""
 
 import io
 import json
@@ -68,7 +68,7 @@ def _parse(format: str, data: bytes) -> Any:
 
 
 def _standard_gml(data: bytes) -> str:
-    """GML as NetworkX needs it: repeated edges are announced, and 1e-05 has a point."""
+    """Return GML as NetworkX needs it: declared a multigraph, and with 1e-05 as 1.0e-05."""
     text = data.decode("utf-8-sig")
     text = re.sub(
         r'"[^"]*+"|(?<=\s)([-+]?[0-9]++)(?=[eE][-+]?[0-9])',
@@ -92,7 +92,11 @@ def _build(network: Any, request: Request) -> Graph:
 
 
 def _labels(network: Any, request: Request) -> list[str]:
-    """The vertices' ids. GML's are mere positions, as are igraph's n0, n1, so their names count."""
+    """Return the vertices' ids as text.
+
+    The ids in GML, and igraph's n0, n1 and so on, are only positions. There the vertices' labels or
+    names are used, if each has its own.
+    """
     own = list(map(str, network))
     if request.format == "gml" or own == [f"n{at}" for at in range(len(own))]:
         for key in ("label", "name") if request.format == "gml" else ("name",):

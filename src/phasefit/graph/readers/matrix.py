@@ -1,4 +1,4 @@
-"""Adjacency matrices, as delimited text or NumPy's and SciPy's files. A zero is no edge."""
+"""Reads adjacency matrices, from delimited text or NumPy's and SciPy's files. Zero is no edge."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from phasefit.datasets import arrays
 from phasefit.datasets.delimited import numbers, rows
 from phasefit.datasets.delimited.dialect import Row
-from phasefit.datasets.delimited.layout import Layout, counts, named_by_r
+from phasefit.datasets.delimited.layout import Layout, is_numbering, named_by_r
 from phasefit.datasets.delimited.text import Text
 from phasefit.datasets.source import Source
 from phasefit.errors import InputError
@@ -33,7 +33,7 @@ def read_npy(source: Source, request: Request) -> Graph:
 def from_array(
     array: Any, request: Request, ids: Any = None, directed: bool | None = None
 ) -> Graph:
-    """The graph of a dense or sparse matrix whose rows and columns are `ids`, by default from 0."""
+    """Return the graph of a dense or sparse matrix. `ids` name its rows, by default from 0."""
     from scipy import sparse
 
     if array.ndim != 2 or array.shape[0] != array.shape[1] or array.dtype.kind not in "biuf":
@@ -58,7 +58,12 @@ def from_array(
 
 
 def recognise(layout: Layout, request: Request) -> Layout | None:
-    """The layout of the matrix that this text holds, or None if it is an edge list."""
+    """Return the layout of the matrix that this text holds, or None if it is an edge list.
+
+    A square table is a matrix if its rows and columns have the same labels, or if it is symmetric,
+    binary, mostly zero or zero on its diagonal. One of three or four rows could be as many edges,
+    and is refused.
+    """
     if request.columns or (request.format_given and request.format != "matrix"):
         return None
     if layout.width > 3 and not any(layout.column(-1)):  # Each line ends in a separator.
@@ -68,12 +73,14 @@ def recognise(layout: Layout, request: Request) -> Layout | None:
     found = layout
     if not layout.header and request.text.header is None and len(layout.sample) > 1:
         corner, *labels = layout.sample[0].cells
-        if layout.titles and _heads_labels(layout.titles[-1].cells, layout.sample):
+        if layout.titles and _names_match_labels(layout.titles[-1].cells, layout.sample):
             found = layout.with_row_names()
-        elif not numbers.is_number(corner) and _heads_labels(labels, layout.sample[1:]):
-            found = layout.headed()
-        elif counts([corner, *labels], 0) and _is_square(layout.width, len(layout.sample) - 1):
-            found = layout.headed()  # pandas' numbers for the columns, without its index
+        elif not numbers.is_number(corner) and _names_match_labels(labels, layout.sample[1:]):
+            found = layout.with_header_row()
+        elif is_numbering([corner, *labels], 0) and _is_square(
+            layout.width, len(layout.sample) - 1
+        ):
+            found = layout.with_header_row()  # pandas' numbers for the columns, without its index
     if request.format == "matrix":
         return found
     names, labelled = found.header or [], _has_labels(found)
@@ -86,7 +93,7 @@ def recognise(layout: Layout, request: Request) -> Layout | None:
     binary = {cell for cells in table for cell in cells} <= {"0", "1"}
     likely = no_loops or binary or np.mean(zeros) > 0.4
     symmetric = all(row[j] == table[j][i] for i, row in enumerate(table) for j in range(i))
-    if _heads_labels(names[1:], found.sample):
+    if _names_match_labels(names[1:], found.sample):
         # pandas and R number the rows and columns of a few edges alike too.
         is_narrow = size <= _WIDEST_EDGE_LIST and _are_defaults(names[1:])
         return found if likely or (symmetric and size > 2) or not is_narrow else None
@@ -103,7 +110,7 @@ def recognise(layout: Layout, request: Request) -> Layout | None:
 
 
 def _is_square(num_columns: int, num_sampled: int) -> bool:
-    """Whether a table may be square. Of a wide one, only the first rows are sampled."""
+    """Whether a table may be square. Only the first rows of a wide one are sampled."""
     return num_sampled == num_columns or num_sampled < num_columns > 50
 
 
@@ -123,19 +130,26 @@ def read_text(text: Text, layout: Layout, request: Request) -> Graph:
     layout.record(request.reading)
     types = dict.fromkeys(columns, "float64") | ({0: "string"} if labelled else {})
     blocks = list(
-        rows.read(text, layout.after, rows.Shape(layout.dialect, layout.width, types), convert)
+        rows.read(
+            text, layout.lines_above, rows.RowFormat(layout.dialect, layout.width, types), convert
+        )
     )
     array = sparse.vstack([block for block, _ in blocks], "csr")
     labels = [label for _, part in blocks for label in part]
-    heads = (layout.header or [])[labelled:]
-    if labelled and len(labels) == len(heads) and sorted(heads) == sorted(labels):
-        position = {name: at for at, name in enumerate(heads)}
+    column_names = (layout.header or [])[labelled:]
+    if labelled and len(labels) == len(column_names) and sorted(column_names) == sorted(labels):
+        position = {name: at for at, name in enumerate(column_names)}
         array = array[:, [position[label] for label in labels]]
-    elif labels and heads and not _heads_labels(heads, layout.sample) and not _are_defaults(heads):
+    elif (
+        labels
+        and column_names
+        and not _names_match_labels(column_names, layout.sample)
+        and not _are_defaults(column_names)
+    ):
         raise InputError(
             "its rows and its columns name different vertices. Save it as an edge list."
         )
-    labels = labels or heads
+    labels = labels or column_names
     if len(set(labels)) < len(labels):
         raise InputError("two rows of the matrix have the same label")
     if (array.data == 1).all():
@@ -145,10 +159,10 @@ def read_text(text: Text, layout: Layout, request: Request) -> Graph:
 
 def _has_labels(layout: Layout) -> bool:
     names = layout.header or ["?"]
-    return not layout.numeric[0] or not names[0] or _heads_labels(names[1:], layout.sample)
+    return not layout.numeric[0] or not names[0] or _names_match_labels(names[1:], layout.sample)
 
 
-def _heads_labels(names: list[str], table: list[Row]) -> bool:
+def _names_match_labels(names: list[str], table: list[Row]) -> bool:
     """Whether the columns are named as the rows are labelled. R puts an X before a number."""
     labels = [row.cells[0] for row in table]
     if len(names) < 2 or len(names) != len(table[0].cells) - 1:
@@ -160,4 +174,4 @@ def _heads_labels(names: list[str], table: list[Row]) -> bool:
 
 def _are_defaults(names: list[str]) -> bool:
     """Whether these are the names that R or pandas give to columns that have none."""
-    return named_by_r(names) or counts(names, 0)
+    return named_by_r(names) or is_numbering(names, 0)

@@ -54,7 +54,7 @@ def read(source: Source, request: Request) -> Graph:
 
 
 def _kind(comments: list[Line]) -> tuple[str, str | None, str]:
-    """The banner's three words. A file that has lost its banner is a general, sparse matrix."""
+    """Return the banner's storage, field and symmetry. Without one, it is general and sparse."""
     for line in comments:
         if banner := _BANNER.match(line.text):
             match line.text[banner.end() :].lower().split():
@@ -70,12 +70,14 @@ def _kind(comments: list[Line]) -> tuple[str, str | None, str]:
 
 
 def _sizes(line: Line, comments: list[Line]) -> tuple[Line, int, int]:
-    """The line of sizes, and the numbers of vertices and entries on it."""
+    """Return the line that has the sizes, and its numbers of vertices and entries."""
     sizes = whole_numbers(line.text.split(maxsplit=4)) or []
     # Network Repository has some files whose sizes are in the last comment.
-    remark = whole_numbers(comments[-1].text.lstrip("%# ").split(maxsplit=4)) if comments else None
-    if remark and len(remark) == 3 and remark[0] == remark[1] and remark != sizes:
-        return comments[-1], remark[0], remark[2]
+    commented = (
+        whole_numbers(comments[-1].text.lstrip("%# ").split(maxsplit=4)) if comments else None
+    )
+    if commented and len(commented) == 3 and commented[0] == commented[1] and commented != sizes:
+        return comments[-1], commented[0], commented[2]
     if len(sizes) != 3:
         raise line.error(f"expected {_SIZES}. If it is an edge, use --format edgelist.")
     if sizes[0] != sizes[1]:
@@ -84,14 +86,16 @@ def _sizes(line: Line, comments: list[Line]) -> tuple[Line, int, int]:
 
 
 def _read_dense(text: Text, line: Line, symmetry: str, request: Request) -> Graph:
-    """An array lists every value, column by column: all of them, or the lower triangle's."""
+    """Read the array form, which lists all values or the lower triangle's, column by column."""
     sizes = whole_numbers(line.text.split(maxsplit=3))
     if not sizes or len(sizes) != 2 or sizes[0] != sizes[1]:
         raise line.error("expected the numbers of rows and columns of a square matrix")
     size, skew = sizes[0], symmetry == "skew-symmetric"
     require_room(size, size * size, True, "the declared graph")
-    shape = rows.Shape(Dialect(), 1, {0: "float64"})
-    blocks = rows.read(text, line.number, shape, lambda found: found.numbers([0], ["the entry"]))
+    row_format = rows.RowFormat(Dialect(), 1, {0: "float64"})
+    blocks = rows.read(
+        text, line.number, row_format, lambda found: found.numbers([0], ["the entry"])
+    )
     values = np.concatenate([np.empty((0, 1)), *blocks]).ravel()
     whole = symmetry == "general"
     require_count(

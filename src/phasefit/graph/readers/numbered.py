@@ -17,11 +17,11 @@ def edges(
     last_id: int | None,
     rewrite: Callable[[bytes], bytes] = bytes,
 ) -> Iterator[Edges]:
-    """The edges on the lines that follow line `after`, whose ids run from 1 to any `last_id`."""
+    """Yield the edges after line `after`, block by block. With `last_id`, ids run from 1 to it."""
 
     def convert(found: rows.Rows) -> Edges:
         weights = found.weights(columns[2]) if columns[2:] else None
         return found.ids(columns[0], last_id), found.ids(columns[1], last_id), weights
 
     types = dict(zip(columns, ("int64", "int64", "float64"), strict=False))
-    return rows.read(text, after, rows.Shape(dialect, width, types), convert, rewrite)
+    return rows.read(text, after, rows.RowFormat(dialect, width, types), convert, rewrite)

@@ -25,7 +25,7 @@ _VERTEX = re.compile(r'^\s*([0-9]{1,30})(?:\s+(?:"(.*?)"(?=\s|$)|(\S+)))?')
 
 
 class _Network:
-    """The file's contents so far."""
+    """The vertices and edges that have been read so far."""
 
     def __init__(self, line: Line, reading: Reading) -> None:
         sizes = whole_numbers(line.text.split(maxsplit=4)[1:])
@@ -39,14 +39,16 @@ class _Network:
         self.ends, self.weights, self.directed = array("q"), array("d"), array("b")
         self.weighted, self.matrix_row = False, 0
 
-    def take_plain(self, block: Block) -> bool:
-        """Take a block at once, if it is nothing but edges of two or three numbers."""
+    def add_plain_block(self, block: Block) -> bool:
+        """Add a whole block, or return False unless it has only edges of two or three numbers."""
         width = len(block.data[: block.data.index(b"\n")].split(maxsplit=3))
         if self.section not in ("*arcs", "*edges") or width not in (2, 3) or b"*" in block.data:
             return False
         types = dict(enumerate(["int64", "int64", "float64"][:width]))
         try:
-            found, _ = rows.parse(block, rows.Shape(Dialect(marks="", decimal="."), width, types))
+            found, _ = rows.parse(
+                block, rows.RowFormat(Dialect(comment_marks="", decimal="."), width, types)
+            )
             ends = np.stack([found.ids(end, self.size) - 1 for end in (0, 1)], axis=1)
             weights = found.weights(2) if width == 3 else np.ones(len(ends))
         except InputError:
@@ -57,7 +59,7 @@ class _Network:
         self.weighted |= width == 3
         return True
 
-    def take(self, line: Line) -> None:
+    def add_line(self, line: Line) -> None:
         start = line.text.lstrip()[:1]
         if start in "%":
             self.reading.count_comments(1)
@@ -70,13 +72,13 @@ class _Network:
                 self.section = ""
         elif self.section:
             try:
-                self._take(self.section, line)
+                self._parse_line(self.section, line)
             except (ValueError, IndexError):
                 raise line.error(
                     f"expected a line of {self.section}, with vertices from 1 to {self.size:,}"
                 ) from None
 
-    def _take(self, section: str, line: Line) -> None:
+    def _parse_line(self, section: str, line: Line) -> None:
         if section == "*vertices":
             number, quoted, bare = _VERTEX.findall(line.text)[0]
             self.labels[self._vertex(number)] = quoted or bare
@@ -123,9 +125,9 @@ def read(source: Source, request: Request) -> Graph:
         request.reading.left_out += [f"the title on line {line.number}" for line in titles]
         network = _Network(start, request.reading)
         for block in text.map(start.number, lambda block: block):
-            if not network.take_plain(block):
+            if not network.add_plain_block(block):
                 for line in block.lines():
-                    network.take(line)
+                    network.add_line(line)
     return _build(network, request)
 
 

@@ -42,7 +42,7 @@ def _edges(file: "pq.ParquetFile", request: Request) -> EdgeList:
     chosen = [names[column] for column in columns]
     require_room(0, file.metadata.num_rows, len(chosen) > 2, "the declared graph")
     ids = "int64"
-    if "text" in (kinds[end] for end in columns[:2]) and not _spell_numbers(file, chosen[:2]):
+    if "text" in (kinds[end] for end in columns[:2]) and not _all_whole_numbers(file, chosen[:2]):
         ids = "large_string"
     edges = request.collect([])
     for batch in file.iter_batches(1 << 18, columns=chosen):
@@ -64,8 +64,8 @@ def _kind(column: "pa.DataType") -> choose.Kind:
     return "real" if pa.types.is_floating(values) or pa.types.is_decimal(values) else "text"
 
 
-def _spell_numbers(file: "pq.ParquetFile", names: list[str]) -> bool:
-    """Whether all of these columns' strings are whole numbers, as they would be in a CSV file."""
+def _all_whole_numbers(file: "pq.ParquetFile", names: list[str]) -> bool:
+    """Whether all strings in these columns are whole numbers, which CSV would read as such."""
     import pyarrow as pa
 
     try:

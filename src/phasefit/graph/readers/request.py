@@ -1,4 +1,4 @@
-"""What the caller asked of a reader, and the steps from a file's edges to that graph."""
+"""The caller's options for a reader, and the steps from a file's edges to the graph."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ class Request:
     format: str | None = None
     named: bool | None = None
     bipartite: bool | None = None
-    format_given: bool = False  # By the caller, so that the contents raise no doubt about it.
+    format_given: bool = False  # Whether the caller named the format, which ends all detection.
     reading: Reading = field(default_factory=Reading)
 
     def __post_init__(self) -> None:
@@ -45,7 +45,11 @@ class Request:
         return edges
 
     def build(self, edges: EdgeList, ids: Any, declared: bool | None) -> Graph:
-        """The graph of these edges, on `ids` if given. `declared` is the file's own direction."""
+        """Return the graph of these edges.
+
+        `ids` are all its vertices, or None for those that the edges mention. `declared` says
+        whether the file calls itself directed, and is None if it does not say.
+        """
         directed = declared is not False and self.directed is not False
         kind = "directed" if (directed or self.directed) else "undirected"
         why = "as it declares no direction" if declared is None else "as it declares"
@@ -53,7 +57,10 @@ class Request:
         return Graph(*edges.into_rows(ids, directed), directed)
 
     def build_mixed(self, parts: Sequence[tuple[Edges, np.ndarray]], ids: Any) -> Graph:
-        """As `build`, with flags of the directed edges. If there are any, the rest go both ways."""
+        """As `build`, for parts that each come with a mask of their directed edges.
+
+        If any edge is directed, so is the graph, and the undirected edges go both ways.
+        """
         edges = self.collect(part for part, _ in parts)
         directed = any(flags.any() for _, flags in parts)
         if directed and self.directed is not False and not all(flags.all() for _, flags in parts):
@@ -66,7 +73,7 @@ class Request:
 
 
 def as_ids(labels: Sequence[str]) -> Any:
-    """Labels as an array of ids: integers if all are written as such, and else Arrow strings."""
+    """Return labels as ids: integers if all are written as such, and otherwise Arrow strings."""
     if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels):
         return np.array(labels, np.int64)
     import pyarrow as pa
@@ -75,12 +82,12 @@ def as_ids(labels: Sequence[str]) -> Any:
 
 
 def ascending(ids: Any) -> Any:
-    """Ids as `build` takes them."""
+    """Return ids as `build` takes them: numbers sorted and distinct, and names as they are."""
     return np.unique(ids) if isinstance(ids, np.ndarray) else ids
 
 
 def whole_numbers(words: Sequence[str]) -> list[int] | None:
-    """The sizes that a header declares, or None if the words are anything else."""
+    """Return the words as whole numbers, or None if any is something else."""
     fit = all(re.fullmatch("[0-9]{1,30}", word) for word in words)
     return [int(word) for word in words] if fit else None
 
