@@ -1,8 +1,15 @@
-"""The algorithms, each described once: how to run it, check it, count its work and label it.
+"""The registry of algorithms: how to run each one, check it, count its work and label it.
 
-An algorithm is a function of a data set, and a call of `describe` beside it says the rest. A
-user's is named "module:function". Ours are found by those calls in the source, which is read and
-not imported, because the command line and the Snakefile must start without numba.
+The config, the rules, the command line and the figures all read from here. An algorithm is a
+function of a data set, and a call of `describe` beside it gives the rest:
+
+    def bfs(graph, source, device="auto", schedule=None): ...
+
+    describe(bfs, verify=verify, program=PROGRAM, column="hops")
+
+A user's algorithm is named "module:function". Ours are found by searching the package's source for
+such calls. The source is read and not imported, because the command line and the Snakefile must
+start without numba.
 """
 
 import ast
@@ -22,13 +29,15 @@ Described = TypeVar("Described")
 Function = Callable[..., Any]
 
 _ATTRIBUTE = "_phasefit_description"
-_STARTS = ("source", "sources")
+_SOURCE_PARAMETERS = ("source", "sources")
 _VERTEX_ROLES = ("vertex", "vertices")
-_HOW_TO_RUN = ("device", "schedule", "options", "keep_on_device")
+_EXECUTION_PARAMETERS = ("device", "schedule", "options", "keep_on_device")
 
 
 @dataclass(frozen=True)
 class Description:
+    """The keywords of `describe`."""
+
     verify: Function | None = None
     work: Function | None = None
     arguments: Function | None = None
@@ -68,11 +77,11 @@ def describe(function: Described, **description: Any) -> Described:
 
 @dataclass(frozen=True)
 class Algorithm:
-    """An entry of the registry. Its module is imported once something is asked of its code."""
+    """An entry of the registry. Its module is imported only when its code is needed."""
 
     name: str
-    module: str | None = None  # None for a user's, whose name says it.
-    declared: tuple[str, ...] | None = None  # Its parameters after the data, from the source.
+    module: str | None = None  # None for a user's algorithm, whose name includes the module.
+    declared: tuple[str, ...] | None = None  # For one of ours, its parameters after the data.
     tuned: bool = False
 
     @cached_property
@@ -90,14 +99,14 @@ class Algorithm:
 
     @cached_property
     def run(self) -> Function:
-        """`run(data, ...)` gives the answer."""
+        """The function that returns the answer, called as `run(data, ...)`."""
         function = self.function
         if _is_template(function):
             return lambda graph, sources=(), **named: function.run(graph, sources, **named)
         return function
 
     def call(self, data: Any, device: str, arguments: Mapping[str, Any], **how: Any) -> partial:
-        """A run with all of its arguments. `how` is a `schedule` or `options`, and may be None.
+        """Return a run with all its arguments bound. `how` is a `schedule` or `options`, or None.
 
         The data set goes to the first parameter, unless the description's `arguments` fill that.
         """
@@ -121,7 +130,7 @@ class Algorithm:
 
     @property
     def program(self) -> Any:
-        """What the engine schedules, or None if it runs by code of its own."""
+        """The graph program that the engine schedules, or None if it has none."""
         function = self.description.program or self.function
         if _is_template(function):
             return function.program
@@ -145,7 +154,7 @@ class Algorithm:
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        """The names of all that it takes beside the data. "**" stands for any others."""
+        """The names of its parameters after the data. "**" stands for any keyword."""
         if self.declared is not None:
             return self.declared
         if self._roles is not None:
@@ -155,11 +164,11 @@ class Algorithm:
 
     @property
     def start(self) -> str | None:
-        """Its parameter for where to start."""
+        """The name of the parameter that takes the source or sources, or None."""
         template = self._template
         if template and (not template.most_sources or getattr(template, "labels", False)):
             return None
-        named = [name for name in self.parameters if name in _STARTS]
+        named = [name for name in self.parameters if name in _SOURCE_PARAMETERS]
         return next(iter(named or self.vertex_parameters), None)
 
     @property
@@ -168,16 +177,16 @@ class Algorithm:
         if self._roles is not None:
             wanted = {name: role for name, role in self._roles.items() if role in _VERTEX_ROLES}
             return {name: role == "vertices" for name, role in wanted.items()}
-        usual = (*_STARTS, "target", "targets")
+        usual = (*_SOURCE_PARAMETERS, "target", "targets")
         return {name: name.endswith("s") for name in self.parameters if name in usual}
 
     @property
     def options(self) -> tuple[str, ...]:
-        """Its other parameters, which a user may give."""
+        """The parameters that a user may set: all but the source, the device and the schedule."""
         names = self.parameters
         if self.declared is None and self.description.arguments:
             names += _parameters(self.description.arguments)[1:]
-        return tuple(name for name in names if name not in (self.start, *_HOW_TO_RUN))
+        return tuple(name for name in names if name not in (self.start, *_EXECUTION_PARAMETERS))
 
     def check_options(self, given: Iterable[str], spell: Callable[[str], str] = repr) -> None:
         """Refuse an option that it does not take. `spell` writes one as the user typed it."""
@@ -190,7 +199,7 @@ class Algorithm:
                 raise InputError(f"{self.name} has no option {spell(option)}. It has {known}.")
 
     def with_own_ids(self, graph: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Options from a command line or a config, with the ids in them as the graph holds them."""
+        """Return options with the vertex ids in them converted from text to the graph's type."""
         options = dict(options)
         for name in options.keys() & self.vertex_parameters.keys():
             ids = options[name]
@@ -206,14 +215,14 @@ class Algorithm:
 
     @property
     def _roles(self) -> Mapping[str, str] | None:
-        """The roles of a graph program's parameters, where the algorithm is that program."""
+        """The roles of the parameters, if this is a user's graph program or template."""
         if self.module:
             return None
         return getattr(self._template.program if self._template else self.function, "roles", None)
 
 
 def accepted(function: Function, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the arguments that the function declares."""
+    """Return those of the arguments that the function has parameters for."""
     names = _parameters(function)
     return {name: value for name, value in arguments.items() if name in names or "**" in names}
 
@@ -228,6 +237,7 @@ def _is_template(function: Any) -> bool:
 
 
 def _described_in(*patterns: str) -> dict[str, Algorithm]:
+    """Return the algorithms, by name, that the package's files with these patterns describe."""
     package = Path(__file__).parent
     files = (file for pattern in patterns for file in package.glob(pattern))
     entries = (entry for file in files for entry in _entries(file, package.parent))
@@ -235,7 +245,7 @@ def _described_in(*patterns: str) -> dict[str, Algorithm]:
 
 
 def _entries(file: Path, root: Path) -> Iterator[Algorithm]:
-    """The algorithms that a file describes. Parsing only their signatures keeps start-up short."""
+    """Yield the algorithms that a file describes. For speed, only their signatures are parsed."""
     source = file.read_text("utf-8")
     module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     for call in source.split("\ndescribe(")[1:]:
@@ -253,7 +263,7 @@ OURS = {"graphs": ALGORITHMS, "tables": TABLE_ALGORITHMS}
 
 
 def find(name: str, kind: str = "graphs") -> Algorithm:
-    """One of ours for this kind of data set, or a user's "module:function"."""
+    """Return one of our algorithms for this kind of data set, or a user's "module:function"."""
     if is_users(name):
         user_code.check(name)
         return Algorithm(name)

@@ -1,6 +1,7 @@
-"""The user's own functions, named as "module:function" and found from the working directory.
+"""Finds the user's own functions, named as "module:function", from the working directory.
 
-The config is checked, and a module's digest taken, from the source alone. Only jobs import it.
+Only jobs import such a module. Checking the config and computing a module's digest read its source
+alone, so that Snakemake starts quickly and never runs the user's code.
 """
 
 import ast
@@ -18,7 +19,7 @@ _REFERENCE = re.compile(r"((?:[^\W\d]\w*\.)*[^\W\d]\w*):([^\W\d]\w*)")
 
 
 def split(reference: str) -> tuple[str, str]:
-    """The module's name and the function's."""
+    """Return the module's name and the function's."""
     match = _REFERENCE.fullmatch(reference)
     if not match or match[1].endswith(".py"):
         raise InputError(
@@ -28,6 +29,7 @@ def split(reference: str) -> tuple[str, str]:
 
 
 def load(reference: str) -> Any:
+    """Import the module and return the function."""
     module_name, name = split(reference)
     file = _file_of(module_name)
     if str(Path.cwd()) not in sys.path[:1]:
@@ -41,7 +43,7 @@ def load(reference: str) -> Any:
 
 
 def check(reference: str) -> None:
-    """Refuse a module that is missing, that does not parse, or that cannot have the name."""
+    """Raise InputError if the module is missing, does not parse, or cannot define the name."""
     module, name = split(reference)
     if (file := _file_of(module)).suffix != ".py":
         return
@@ -62,7 +64,7 @@ def docstring(reference: str) -> str:
 
 
 def digests(reference: str) -> dict[str, str]:
-    """The SHA-256 of its module, and of each module in the working directory that this imports."""
+    """Return the SHA-256 of the module, and of those in the working directory that it imports."""
     first, _ = split(reference)
     files, waiting = {first: _file_of(first)}, [first]
     while waiting:
@@ -94,7 +96,7 @@ def _file_of(module: str) -> Path:
 
 
 def _search(module: str, folders: list[str]) -> Path | None:
-    """A module's file, without importing the packages above it."""
+    """Return a module's file in these folders, or None. No package above it is imported."""
     *packages, last = module.split(".")
     for package in packages:
         folders = [str(Path(folder, package)) for folder in folders]
@@ -103,7 +105,7 @@ def _search(module: str, folders: list[str]) -> Path | None:
 
 
 def _imports(module: str, file: Path) -> set[str]:
-    """Every name that may be a module which this one imports, with the packages above each."""
+    """Return every name that may be a module which this one imports, with its parent packages."""
     names = {module}
     package = module.split(".")[: None if file.stem == "__init__" else -1]
     for node in ast.walk(_parse(file)) if file.suffix == ".py" else ():

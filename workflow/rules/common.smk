@@ -33,7 +33,8 @@ THREADS = max(THREAD_COUNTS)
 GPUS = settings.gpus_wanted(config["device"])
 ENVIRONMENT = f"../../envs/{'cuda' if GPUS else 'cpu'}.yaml"
 
-# On one machine a timed job runs alone: it takes all the turns, and any other job takes one.
+# On one machine a timed job runs alone. "turns" is a resource of which it takes all, while any other
+# job takes one. "stopwatch" marks the timed rules, whose threads are never refitted.
 ALONE = {"slurm_extra": "--exclusive"} if config["exclusive"] else {}
 TIMED = {"stopwatch": 1, "turns": 1000, **ALONE}
 if workflow.nodes is None:
@@ -48,7 +49,7 @@ wildcard_constraints:
 
 
 def for_each(datasets, pattern, only=lambda task: True):
-    """A path for every task of every data set, or `only` for some."""
+    """Return `pattern` filled in for each task of each data set that `only` accepts."""
     return [
         str(pattern).format(algorithm=stem, dataset=name)
         for name, entry in datasets.items()
@@ -71,7 +72,7 @@ def setting(datasets, key):
 
 
 def task(datasets):
-    """The algorithm, options and code of a job. One that the config does not list has no options."""
+    """Look up a job's algorithm, options and code. One that is not in the config has no options."""
     return lambda wildcards: datasets[wildcards.dataset]["tasks"].get(
         wildcards.algorithm
     ) or plan.task(wildcards.algorithm)
@@ -96,7 +97,7 @@ def recipe(datasets):
 
 
 def origin_of(kind):
-    """A data set's file, fetched or local. A generated one has none."""
+    """Look up a data set's file, which is downloaded or local. A generated one has none."""
 
     def origin(wildcards):
         entry = DATASETS[kind][wildcards.dataset]
@@ -112,7 +113,7 @@ def download(key):
 
 
 def table_sweep(algorithm, dataset):
-    """The sweep that a run on a table needs. That of k-means is for the table's own `components`."""
+    """Return the sweep that a run on a table needs. k-means has one only at the table's own k."""
     chosen = TABLES[dataset]["tasks"].get(algorithm) or plan.task(algorithm)
     if registry.is_users(algorithm):
         return expand(rules.sweep_table.output, algorithm=algorithm, dataset=dataset)
@@ -134,7 +135,7 @@ def tuner_sweeps(wildcards):
 
 
 def memory(base_mb, per_input=0, each_dataset=None):
-    """The memory declared until there is a history: a base, and a multiple of the input.
+    """Declare a rule's memory until it has a history: a base plus a multiple of its input.
 
     A data set's own `mem_mb` overrides it, since a generator has no input to go by.
     """

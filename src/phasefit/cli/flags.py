@@ -47,12 +47,12 @@ Further = Annotated[
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """Those of the options that the user has set."""
+    """Return the options that the user has set."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
-    """The arguments in words such as `cutoff=0.1`, with values typed as in a config."""
+    """Return the arguments in words such as `cutoff=0.1`, with values typed as in a config."""
     if not texts:
         return {}
     from phasefit.study.config_files import scalar

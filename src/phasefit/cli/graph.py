@@ -115,7 +115,7 @@ def graph(
     check_destinations(file, output, trace, suffixes=_SUFFIXES)
 
     with step("load"):
-        loaded, account = readers.load(
+        loaded, reading = readers.load(
             file,
             directed=directed,
             columns=flags.split_columns(columns),
@@ -128,7 +128,7 @@ def graph(
             header=header,
             skip_lines=skip_lines,
         )
-    typer.echo(f"{file}: {loaded!r}, {account}", err=True)
+    typer.echo(f"{file}: {loaded!r}, {reading}", err=True)
     arguments = _start(chosen, loaded, sources or []) | chosen.with_own_ids(loaded, options)
     tracing: Any = traced() if trace else nullcontext([])
     with step("run"), tracing as traces:
@@ -161,7 +161,7 @@ def _check_schedule(chosen: registry.Algorithm, schedule: str, device: str) -> N
 
 
 def _shares(texts: list[str]) -> dict[str, float]:
-    """Ids and their shares, from words such as `ana` and `bo=2.5`."""
+    """Return ids and their shares, from words such as `ana` and `bo=2.5`."""
     shares: dict[str, float] = {}
     for text in texts:
         vertex, share = text.rsplit("=", 1) if "=" in text else (text, "1")
@@ -180,7 +180,7 @@ def _check_sources(chosen: registry.Algorithm, sources: list[str]) -> None:
 
 
 def _start(chosen: registry.Algorithm, loaded: "Graph", sources: list[str]) -> dict[str, Any]:
-    """The argument that says where to start, if there is one."""
+    """Return the algorithm's source argument by name, or {} if it needs none."""
     ids = [loaded.parse_id(text) for text in sources]
     if chosen.start is None:
         return {}

@@ -71,14 +71,14 @@ def inspect(
 
 
 def _graph(file: Path, **options: Any) -> tuple[str, bool]:
-    """The report, and whether the file could be nothing but a graph."""
+    """Return the report on a graph, and whether the file cannot also be a table."""
     import numpy as np
 
     from phasefit.graph.readers import load
 
-    graph, account = load(file, **options)
+    graph, reading = load(file, **options)
     rows = graph.outgoing
-    if first := account.first_rows:
+    if first := reading.first_rows:
         shown = [cells for cells in first if cells]
     else:
         targets = rows.neighbors[:_SHOWN_ROWS]
@@ -92,7 +92,7 @@ def _graph(file: Path, **options: Any) -> tuple[str, bool]:
     counts += (", directed" if graph.directed else ", undirected") + ", weighted" * graph.weighted
     if graph.num_vertices:
         counts += f"; ids from {graph.ids[:1].tolist()[0]!r} to {graph.ids[-1:].tolist()[0]!r}"
-    return f"{file}: {account}\n{_grid(shown)}\n{counts}", not account.may_be_table
+    return f"{file}: {reading}\n{_grid(shown)}\n{counts}", not reading.may_be_table
 
 
 def _table(file: Path, **options: Any) -> str:
@@ -106,7 +106,7 @@ def _table(file: Path, **options: Any) -> str:
 
 
 def _grid(rows: list[list[Any]]) -> str:
-    """Cells in aligned columns, with whatever a terminal would act on escaped."""
+    """Return cells as aligned columns, with control characters escaped."""
     cells = [[repr(str(cell)[:24])[1:-1] for cell in row[:_SHOWN_COLUMNS]] for row in rows]
     width = max(len(cell) for row in cells for cell in row)
     more = " ..." * (max(map(len, rows)) > _SHOWN_COLUMNS)

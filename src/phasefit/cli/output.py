@@ -54,7 +54,7 @@ def write(columns: Mapping[str, "ndarray"], path: Path | None) -> None:
 
 
 def _write_text(columns: Mapping[str, "ndarray"], file: IO[str], separator: str) -> None:
-    """Uses the standard library, since importing pandas takes longer than a small graph's run."""
+    """Write delimited text with `csv`, since importing pandas takes longer than a small run."""
     inert = {name: _without_formulas(column) for name, column in columns.items()}
     if any(inert[name] is not columns[name] for name in columns):
         typer.echo("Ids that look like formulas begin with '. Parquet keeps them exact.", err=True)
@@ -66,7 +66,7 @@ def _write_text(columns: Mapping[str, "ndarray"], file: IO[str], separator: str)
 
 
 def _without_formulas(column: "ndarray") -> "ndarray":
-    """The column with a ' before each text that a spreadsheet would run, or itself if none is."""
+    """Return the column with a ' before each text that a spreadsheet would run as a formula."""
     texts = [] if column.dtype.kind in "biufc" else column.tolist()
     if rows := [row for row, text in enumerate(texts) if _FORMULA.match(str(text))]:
         column = column.astype(object)
@@ -75,7 +75,7 @@ def _without_formulas(column: "ndarray") -> "ndarray":
 
 
 def _cells(column: "ndarray") -> list[Any]:
-    """Python's values, in which NaN is an empty cell and a float32 has no spurious digits."""
+    """Return the values to write. NaN is an empty cell, and a float32 has no spurious digits."""
     if column.dtype.kind != "f":
         return column.tolist()
     cells = (column if column.itemsize == 8 else column.astype(str)).astype(object)

@@ -1,3 +1,3 @@
-"""The schemas of the study's tables: one wing writes them, and the other draws them."""
+"""The schemas of the result tables, which jobs and benchmarks write and `report` draws."""
 
-OURS = "phasefit"  # The `system` of a run that is no baseline's.
+OURS = "phasefit"  # The `system` of our own runs. A baseline's is its name.

@@ -1,4 +1,4 @@
-"""Comparing and storing answers of any shape: arrays, numbers, and tuples or mappings of them."""
+"""Compares and stores answers of any shape: arrays, numbers, and tuples or mappings of them."""
 
 import inspect
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ def of(algorithm: Algorithm, call: partial) -> Any:
 
 
 def parts(answer: Any, name: str) -> dict[str, np.ndarray]:
-    """The answer's arrays and numbers, by names that start with `name`."""
+    """Return the answer's arrays and numbers, under names that start with `name`."""
     if isinstance(answer, tuple):
         answer = dict(enumerate(answer))
     if not isinstance(answer, Mapping):
@@ -53,7 +53,10 @@ def parts(answer: Any, name: str) -> dict[str, np.ndarray]:
 
 
 def by_vertex(answer: Any, ids: np.ndarray) -> Any:
-    """A mapping from vertex ids as an array aligned with them. A vertex left out has NaN."""
+    """Turn a mapping from vertex ids into an array aligned with `ids`, with NaN for those missing.
+
+    Any other answer is returned as it is.
+    """
     if isinstance(answer, Mapping):
         import pandas as pd
 
@@ -92,7 +95,10 @@ def _same(found: np.ndarray, expected: np.ndarray, labels: bool, rtol: float) ->
 
 
 def with_gaps_filled(found: Any, expected: Any) -> Any:
-    """`found`, in which the vertices that it leaves out get our value for an unreached one."""
+    """Return `found` with our value for an unreached vertex at each vertex that it leaves out.
+
+    NetworkX, for example, omits the vertices to which we give the distance -1 or infinity.
+    """
     import pandas as pd
 
     if not all(isinstance(each, np.ndarray) and each.ndim == 1 for each in (found, expected)):
@@ -122,7 +128,7 @@ def write(
 
 
 def columns(arrays: Mapping[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
-    """The arrays that have a value for each of the data's rows. A matrix gives several columns."""
+    """Return the arrays that have a value for each data row. A matrix gives several columns."""
     found = {}
     for name, array in arrays.items():
         if _has_rows(array, rows):
@@ -132,7 +138,7 @@ def columns(arrays: Mapping[str, np.ndarray], rows: int) -> dict[str, np.ndarray
 
 
 def summary(arrays: Mapping[str, np.ndarray], rows: int) -> "pd.DataFrame":
-    """A row for each element of those arrays that do not have a row for each of the data's."""
+    """Return the arrays that `columns` leaves out, as a frame with a row for each element."""
     import pandas as pd
 
     elements = [

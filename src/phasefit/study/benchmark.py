@@ -1,4 +1,4 @@
-"""Running one of the programs in benchmarks/ as a job."""
+"""Runs one of the programs in benchmarks/ as a job."""
 
 import os
 import subprocess
@@ -16,7 +16,10 @@ NOT_RUN = Schema("not_run", 1, {})
 
 
 def run(output: StrPath, program: str, options: Mapping[str, object], needs: str = "") -> None:
-    """`options` become the program's flags. Without the one that it `needs`, it is not run."""
+    """Run a program with `options` as its flags.
+
+    If the option that it `needs` is not set, an empty table with that reason is written instead.
+    """
     if needs and not options.get(needs):
         NOT_RUN.write(output, [], not_run=f"the config gives no benchmarks > {needs}.")
         return

@@ -1,4 +1,4 @@
-"""An algorithm on one data set with its arguments: running it under any choice, and checking it."""
+"""A case is an algorithm with its arguments on one data set. It can run under any choice."""
 
 import functools
 import json
@@ -14,17 +14,18 @@ from phasefit.study.job import use_threads
 
 
 def device_of(algorithm: Algorithm, device: str) -> str:
-    """Where it really runs. A plain function, or one of ours without a program, uses the CPU."""
+    """Return the device that an algorithm really runs on. One that cannot use a GPU gets "cpu"."""
     takes_device = "device" in algorithm.parameters
     is_cpu_only = "schedule" in algorithm.parameters and algorithm.program is None
     return devices.resolve(device) if takes_device and not is_cpu_only else "cpu"
 
 
 class Case:
-    """Its first run gives `answer`, which is verified if there is a verifier.
+    """Runs an algorithm once when created, and checks every later answer against that `answer`.
 
-    A choice is AUTOTUNED, a graph program's schedule, or a reduction's options as JSON. `work` is
-    what a run counts unless the algorithm says otherwise, and `labels` go into each timing's row.
+    The first answer is verified if the algorithm has a verifier. A *choice* is AUTOTUNED, a graph
+    program's schedule, or a reduction's options as JSON. `work` is the number of edges or rows in a
+    run, unless the algorithm counts its own. `labels` go into each timing's row.
     """
 
     def __init__(
@@ -51,21 +52,21 @@ class Case:
         return answers.by_vertex(answer, self.data.ids) if hasattr(self.data, "ids") else answer
 
     def call(self, choice: str) -> functools.partial:
-        """A run with all of its arguments, ready to be timed."""
+        """Return a run under a choice with all its arguments bound, ready to be timed."""
         how: dict[str, Any] = {"schedule": None if choice == AUTOTUNED else choice}
         if choice.startswith("{"):
             how = {"options": json.loads(choice) or None}
         return self.algorithm.call(self.data, self.device, self.arguments, **how)
 
     def contender(self, choice: str, threads: int, **labels: Any) -> race.Contender:
-        """A run to be timed. Its answer is checked first, which also warms it up."""
+        """Return a contender for a race. It is run once to check its answer and warm it up."""
         use_threads(threads)
         self._check(self.run(choice), choice)
         labels = {**self.labels, "system": OURS, "device": self.device, "choice": choice, **labels}
         return race.Contender(race.timer(lambda: self.call(choice)), threads, labels)
 
     def _check(self, answer: Any, choice: str) -> None:
-        """Comparing with the first answer is far cheaper than verifying."""
+        """Raise if an answer is wrong. Only one that differs from the first is verified."""
         algorithm = self.algorithm
         agrees = answers.agree(answer, self.answer, algorithm.description.gives == "labels")
         if algorithm.description.verify and not agrees:

@@ -1,4 +1,7 @@
-"""Reading the config, beyond what its schema can say. Every Snakemake process imports this."""
+"""Checks and expands the config, beyond what its schema can do.
+
+Every Snakemake process imports this module, so it must stay quick to import.
+"""
 
 import hashlib
 import itertools
@@ -15,37 +18,37 @@ from phasefit.errors import InputError
 Entry = dict[str, Any]
 
 _ORIGINS = ("url", "path", "generator")
-# These say what to do with a data set, so changing one must not prepare it again.
-_USES = (
+# These keys say how a data set is used, so changing one must not prepare the data again.
+_KEYS_OF_USE = (
     *("algorithms", "baselines", "options", "sources", "components", "covariance"),
     *("mem_mb", "series", "tasks"),
 )
 
 
 def pipeline_folder() -> Path:
-    """Where the Snakefile is: inside the installed package, or at the top of the checkout."""
+    """Return the folder of the Snakefile: inside the installed package, or the checkout's top."""
     package = Path(__file__).parents[1]
     return package / "pipeline" if (package / "pipeline").is_dir() else package.parents[1]
 
 
 def snakefile() -> str:
-    """The pipeline's Snakefile, for another workflow's `module` statement."""
+    """Return the path of the pipeline's Snakefile, for another workflow's `module` statement."""
     return str(pipeline_folder() / "workflow" / "Snakefile")
 
 
 def datasets(entries: Iterable[Entry], kind: str) -> dict[str, Entry]:
-    """The data sets by name. A generator with a list of values gives one for each value."""
+    """Return the data sets by name. A generator with a list of values gives one for each value."""
     found: dict[str, Entry] = {}
     for entry in entries:
         if sum(origin in entry for origin in _ORIGINS) != 1:
             raise InputError(f"config: give {entry['name']!r} exactly one of {', '.join(_ORIGINS)}")
-        for each in _series(entry):
+        for each in _expand_series(entry):
             if found.setdefault(each["name"], each) is not each:
                 raise InputError(f"config: {kind} has two entries named {each['name']!r}")
     return found
 
 
-def _series(entry: Entry) -> Iterator[Entry]:
+def _expand_series(entry: Entry) -> Iterator[Entry]:
     for parameters, varied in grid(entry.get("parameters", {}), entry["name"]):
         name = "-".join([entry["name"], *map(in_file_name, varied.values())])
         own = {"name": name, "parameters": parameters, "series": entry["name"]}
@@ -53,7 +56,10 @@ def _series(entry: Entry) -> Iterator[Entry]:
 
 
 def grid(values: Mapping[str, Any], where: str) -> Iterator[tuple[Entry, Entry]]:
-    """Each combination of the values that are lists: all the values, and those that vary."""
+    """Yield each combination of the values that are lists, as all values and those that vary.
+
+    `{"a": [1, 2], "b": 3}` first gives `{"a": 1, "b": 3}` and `{"a": 1}`.
+    """
     lists = {key: value for key, value in values.items() if isinstance(value, list)}
     for key, value in lists.items():
         if not value:
@@ -64,14 +70,14 @@ def grid(values: Mapping[str, Any], where: str) -> Iterator[tuple[Entry, Entry]]
 
 
 def in_file_name(value: object) -> str:
-    """A value as part of a file's name, or its digest if it is long or has odd characters."""
+    """Return a value as part of a file name, or its digest if it is long or has odd characters."""
     text = str(value)
     is_plain = re.fullmatch(r"[\w.+-]{1,24}", text)
     return text if is_plain else hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def named_graphs(names: Iterable[str], graphs: Mapping[str, Entry], key: str) -> list[str]:
-    """The graphs that these names mean. A series stands for all of its sizes."""
+    """Return the graphs that these names mean. A series stands for all of its sizes."""
     found = []
     for name in names:
         members = [each for each, entry in graphs.items() if name in (each, entry.get("series"))]
@@ -85,8 +91,8 @@ def thread_counts(threads: int | list[int]) -> list[int]:
 
 
 @contextmanager
-def at(where: str) -> Iterator[None]:
-    """Say in an error which part of the config it concerns."""
+def located_errors(where: str) -> Iterator[None]:
+    """Prefix each InputError of the block with the part of the config that it concerns."""
     try:
         yield
     except InputError as error:
@@ -100,12 +106,12 @@ def check_named(names: Iterable[str], known: Collection[str], key: str) -> None:
 
 
 def recipe(entry: Entry) -> Entry:
-    """The part of an entry that decides the prepared data."""
-    return {key: value for key, value in sorted(entry.items()) if key not in _USES}
+    """Return the part of a data set's entry that determines the prepared data."""
+    return {key: value for key, value in sorted(entry.items()) if key not in _KEYS_OF_USE}
 
 
 def runs_of(experiments: Iterable[str]) -> list[Path]:
-    """The timings in other experiments' results folders."""
+    """Return the tables of timings in other experiments' results folders."""
     found = []
     for folder in experiments:
         if not (runs := sorted(Path(folder).expanduser().glob("runs/*/*/[!.]*.parquet"))):
@@ -115,12 +121,15 @@ def runs_of(experiments: Iterable[str]) -> list[Path]:
 
 
 def gpus_wanted(device: str) -> int:
-    """A submit host cannot try the nodes' cards, so under "auto" an installed CuPy decides."""
+    """Return how many GPUs a kernel job asks for.
+
+    The submit host cannot try the nodes' GPUs, so "auto" asks for one if CuPy is installed.
+    """
     return int(device == "cuda" or (device == "auto" and find_spec("cupy") is not None))
 
 
 def describe_violation(error: Any) -> str:
-    """One line for jsonschema's ValidationError, whose own text quotes the whole schema."""
+    """Return one line for jsonschema's ValidationError, whose own text quotes the whole schema."""
     where = " > ".join(
         f"entry {step + 1}" if isinstance(step, int) else step for step in error.absolute_path
     )

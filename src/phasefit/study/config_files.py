@@ -1,7 +1,8 @@
-"""Reading config files more strictly than Snakemake does, and laying them over the default study.
+"""Reads config files more strictly than Snakemake does, and merges them over the default study.
 
 YAML guesses a value's type from its looks, so that the name 010 becomes 8, and it lets a repeated
-key silently win. Here a value without quotes stays text until the schema says what belongs there.
+key silently win. Here a repeated key is an error, and a value without quotes stays text until the
+schema says which type belongs there.
 """
 
 import json
@@ -30,11 +31,11 @@ _WORDS = {
 
 
 class _Unquoted(str):
-    """A value whose type is still open."""
+    """A value written without quotes, whose type has not been decided yet."""
 
 
 def of_workflow(workflow: Any) -> Config:
-    """The config of a Snakemake run: the default, then each --configfile, then --config."""
+    """Return the config of a Snakemake run: the default, then each --configfile, then --config."""
     settings = workflow.config_settings
     given = [Path(file) for file in settings.configfiles]
     own = [] if settings.replace_workflow_config else map(Path, workflow.configfiles)
@@ -45,7 +46,10 @@ def of_workflow(workflow: Any) -> Config:
 
 
 def over_default(default: Config, given: Config) -> Config:
-    """A config with data sets of its own takes none of the default's, nor its studies."""
+    """Merge a user's config over the default one.
+
+    A config with data sets of its own inherits neither the default's data sets nor its studies.
+    """
     if given.get("graphs") or given.get("tables"):
         default = _merged([default, {"graphs": [], "tables": [], "tuner": {"graphs": []}}])
         if "tuner" not in given:
@@ -70,6 +74,7 @@ def _parsed(text: str) -> Any:
 
 
 def _tree(node: Any) -> Any:
+    """Return a YAML node as lists, dictionaries and text, and refuse a repeated key."""
     if isinstance(node, yaml.SequenceNode):
         return [_tree(item) for item in node.value]
     if not isinstance(node, yaml.MappingNode):
@@ -99,7 +104,7 @@ def _unique(pairs: Sequence[tuple[str, Any]]) -> Config:
 
 
 def _unquoted(value: Any) -> Any:
-    """Within a list or a mapping, --config leaves every value as text."""
+    """Mark all text as unquoted, since --config leaves the items of a list or mapping as text."""
     if isinstance(value, Mapping):
         return {key: _unquoted(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -108,6 +113,7 @@ def _unquoted(value: Any) -> Any:
 
 
 def _typed(value: Any, schema: Mapping[str, Any]) -> Any:
+    """Return a value with its unquoted text converted to the types that the schema allows."""
     if "$ref" in schema:
         schema = _schema()["$defs"][schema["$ref"].rpartition("/")[2]]
     if isinstance(value, dict):
@@ -124,7 +130,7 @@ def _typed(value: Any, schema: Mapping[str, Any]) -> Any:
 
 
 def scalar(text: str, types: Sequence[str] = ()) -> Any:
-    """The value of text without quotes, given the schema's types for it."""
+    """Return the value of unquoted text. `types` are those that the schema allows for it."""
     if "string" in types:
         is_number = "integer" in types and re.fullmatch(r"0|-?[1-9]\d*", text)
         return int(text) if is_number else text

@@ -1,8 +1,9 @@
-"""Telling from the job's own profile whether a timing had its cores to itself.
+"""Detects whether a timing had its cores to itself, from the kernel's counters.
 
-Linux counts, for each thread, the time that it was ready to run but had no core. That shows a
-starved repeat, however short. Other work shows as busy time on the job's cores that the job did
-not use. That is counted in ticks of 10 ms, so it is judged over a longer window.
+- A repeat is *starved* if its threads waited for a core. Linux counts that time for each thread, so
+  even a very short repeat can be judged.
+- It is *crowded* if other work ran on the job's cores: they were busy for longer than the job's own
+  CPU time. Busy time is counted in ticks of 10 ms, so this is judged over a longer window.
 """
 
 import os
@@ -12,15 +13,15 @@ from contextlib import suppress
 
 from phasefit.monitor import proc
 
-WINDOW_S = 0.08
+WINDOW_S = 0.08  # The shortest time over which other work is measured.
 
-_STARVED_SHARE = 0.1
-_WAKING_S = 0.0002  # What waking threads may cost on an idle machine.
-_CROWDED_SHARE = 0.25
+_STARVED_SHARE = 0.1  # The share of its time that a thread may wait for a core.
+_WAKING_S = 0.0002  # Waking a thread may take this long even on an idle machine.
+_CROWDED_SHARE = 0.25  # The share of the job's cores that other work may take.
 
 
 def waits_s() -> dict[str, float]:
-    """How long each thread of this process has waited for a core."""
+    """Return how long each thread of this process has waited for a core, by thread id."""
     waits = {}
     for thread in os.listdir("/proc/self/task"):  # noqa: PTH208 (this runs beside every timing)
         with suppress(*proc.GONE):
@@ -41,20 +42,21 @@ def is_crowded(other_cores: float) -> bool:
 
 
 class Window:
-    """A stretch of time from its creation on."""
+    """Measures other work on the job's cores, from the moment that it is created."""
 
     def __init__(self) -> None:
         self._cores = os.sched_getaffinity(0)
         self._start = self._read()
 
     def other_cores(self) -> float:
-        """How many of the job's cores other work has kept busy. It waits out a short window."""
+        """Return the mean number of cores that other work kept busy, after at least WINDOW_S."""
         time.sleep(max(self._start[0] + WINDOW_S - time.perf_counter(), 0))
         wall, own, busy, idle = (b - a for a, b in zip(self._start, self._read(), strict=True))
         # Busy time is sampled and idle time is exact, but some sandboxes report none of it.
         return max(min(busy, len(self._cores) * wall - idle) - own, 0) / wall
 
     def _read(self) -> tuple[float, float, float, float]:
+        """Return the clock, the job's CPU time, and its cores' busy and idle time, in seconds."""
         busy = idle = 0
         for name, *ticks in map(bytes.split, proc.read("/proc/stat").splitlines()[1:]):
             if name.startswith(b"cpu") and int(name[3:]) in self._cores:

@@ -1,4 +1,4 @@
-"""Building, sweeping, running and ablating one algorithm on one prepared graph."""
+"""Builds, sweeps, runs and ablates one algorithm on one prepared graph."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -23,10 +23,10 @@ from phasefit.study.config import Entry
 from phasefit.study.job import log
 from phasefit.study.race import Contender, Row, race
 
-_SPARE_SOURCES = 8
+_SPARE_SOURCES = 8  # Drawn beyond those wanted, to replace any in a tiny component.
 
-# With a pattern turned off, the engine keeps to what a first, plain implementation would do.
-_PLAIN = {
+# An ablation turns a pattern off by fixing it to what a basic implementation would do.
+_BASIC_CHOICES = {
     "method": "propagate",
     "layout": "plain",
     "direction": "push",
@@ -35,8 +35,8 @@ _PLAIN = {
     "stepping": "keep",
 }
 _TURNED_OFF = {
-    "cpu": _PLAIN | {"fusion": "parallel", "balance": "static"},
-    "cuda": _PLAIN | {"fusion": "launch", "balance": "thread", "writes": "vertex"},
+    "cpu": _BASIC_CHOICES | {"fusion": "parallel", "balance": "static"},
+    "cuda": _BASIC_CHOICES | {"fusion": "launch", "balance": "thread", "writes": "vertex"},
 }
 
 Id = int | str
@@ -73,7 +73,7 @@ def sweep(
     thread_counts: Sequence[int],
     **labels: Any,
 ) -> None:
-    """Time the autotuner and every mix of the `swept` patterns, then tune the winner's numbers."""
+    """Time the autotuner and every mix of the `swept` patterns, and tune the winner further."""
     with phase("load"):
         case = next(iter(_cases(algorithm, graph.Graph.load(prepared), device, sources, options)))
     rows: list[Row] = []
@@ -173,27 +173,29 @@ def trace(
 
 
 def _cases(
-    name: str, on: graph.Graph, device: str, sources: Sources, options: Options
+    name: str, loaded: graph.Graph, device: str, sources: Sources, options: Options
 ) -> Iterable[Case]:
-    """A case for each source, or a single one if the algorithm takes no source."""
+    """Yield a case for each source, or a single one if the algorithm takes no source."""
     algorithm = registry.find(name)
     algorithm.check_options(options)
-    preparation.expect_many_runs(on)  # So that no layout is built in the middle of the timings.
-    options, device = algorithm.with_own_ids(on, options), device_of(algorithm, device)
+    preparation.expect_many_runs(loaded)  # So that no layout is built in the middle of the timings.
+    options, device = algorithm.with_own_ids(loaded, options), device_of(algorithm, device)
     if not (start := algorithm.start):
-        yield Case(algorithm, on, device, options, on.num_edges)
+        yield Case(algorithm, loaded, device, options, loaded.num_edges)
         return
-    for source in _sources(on, sources, device):
+    for source in _sources(loaded, sources, device):
         arguments = {start: [source] if algorithm.vertex_parameters[start] else source}
-        hops = graph.bfs(on, source, device=device)
+        hops = graph.bfs(loaded, source, device=device)
         if "target" in algorithm.options:
-            arguments["target"] = on.ids[hops.argmax()]
-        label = {"source_name" if on.named else "source": source}
-        yield Case(algorithm, on, device, arguments | options, _edges_reached(on, hops), **label)
+            arguments["target"] = loaded.ids[hops.argmax()]
+        label = {"source_name" if loaded.named else "source": source}
+        yield Case(
+            algorithm, loaded, device, arguments | options, _edges_reached(loaded, hops), **label
+        )
 
 
 def _columns(case: Case) -> dict[str, np.ndarray]:
-    """The answer by column. A path becomes each vertex's step on it, or -1 off the path."""
+    """Return the answer by column. A path becomes each vertex's step on it, or -1 off the path."""
     answer, name = case.answer, case.algorithm.column
     if case.algorithm.gives_path:
         answer = np.full(case.data.num_vertices, -1)
@@ -204,6 +206,7 @@ def _columns(case: Case) -> dict[str, np.ndarray]:
 
 
 def _sweep_schedules(case: Case, swept: Sequence[str], threads: int, repeats: int) -> list[Row]:
+    """Race the schedules, and then the winner with each chunk size or other parameter."""
     with phase("schedules"):
         contenders = _applicable(case, [AUTOTUNED, *_schedules(case, swept)], threads)
         rows = race(contenders, repeats, drop_losers=True)
@@ -218,7 +221,7 @@ def _sweep_schedules(case: Case, swept: Sequence[str], threads: int, repeats: in
 def _applicable(
     case: Case, schedules: Iterable[str], threads: int, **labels: str
 ) -> list[Contender]:
-    """Contenders for the schedules that apply. An option such as `weighted` may change which do."""
+    """Return contenders for the valid schedules. An option such as `weighted` may rule some out."""
     contenders = []
     for schedule in schedules:
         try:
@@ -231,29 +234,30 @@ def _applicable(
 
 
 def _schedules(case: Case, swept: Sequence[str]) -> list[str]:
+    """Return every valid mix of the choices of the `swept` patterns."""
     offered = patterns.candidates(case.algorithm.program, case.device)
     space = {pattern: offered[pattern] for pattern in offered if pattern in swept}
     if "method" in offered:
-        # The other methods ignore the direction and the frontier, so leaving it open hides them.
+        # Some methods ignore the direction and the frontier, so the method is always swept too.
         space = {"method": offered["method"], **space}
     valid = (each for each in tune.grid(space) if not patterns.conflict(each, case.device))
     return list(filter(None, dict.fromkeys(map(text.write, valid))))
 
 
-def _sources(on: graph.Graph, wanted: Sources, device: str) -> list[Id]:
-    """The ids given, or so many seeded ones. A source in a tiny component would time nothing."""
+def _sources(loaded: graph.Graph, wanted: Sources, device: str) -> list[Id]:
+    """Return the given source ids, or draw that many, avoiding tiny components."""
     if not isinstance(wanted, int):
-        return list(dict.fromkeys(map(on.parse_id, wanted)))
-    senders = on.ids[on.outgoing.degrees > 0]
+        return list(dict.fromkeys(map(loaded.parse_id, wanted)))
+    senders = loaded.ids[loaded.outgoing.degrees > 0]
     if not len(senders):
         raise InputError("the graph has no edges, so there is nothing to time")
     drawn = np.random.default_rng(0).permutation(senders)[: wanted + _SPARE_SOURCES].tolist()
-    reach = {each: _edges_reached(on, graph.bfs(on, each, device=device)) for each in drawn}
+    reach = {each: _edges_reached(loaded, graph.bfs(loaded, each, device=device)) for each in drawn}
     farthest = max(reach.values())
     return sorted(drawn, key=lambda source: reach[source] < farthest / 2)[:wanted]
 
 
-def _edges_reached(on: graph.Graph, hops: np.ndarray) -> int:
-    """Graph500's count: the edges of all that a search reaches, an undirected one once."""
-    stored = int(on.outgoing.degrees[hops >= 0].sum())
-    return stored if on.directed else (stored + 1) // 2
+def _edges_reached(loaded: graph.Graph, hops: np.ndarray) -> int:
+    """Count the edges that a search reaches, as Graph500 does: an undirected edge counts once."""
+    stored = int(loaded.outgoing.degrees[hops >= 0].sum())
+    return stored if loaded.directed else (stored + 1) // 2

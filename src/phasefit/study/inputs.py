@@ -1,4 +1,4 @@
-"""Preparing the config's data sets, so that later jobs load them by memory map."""
+"""Prepares the config's data sets as files that later jobs load by memory map."""
 
 import hashlib
 import json
@@ -22,7 +22,10 @@ _GRAPH_OPTIONS = ("directed", "columns", "parallel", "format", "named", "biparti
 
 
 def prepare_graph(entry: Entry, files: Sequence[str], prepared: StrPath, facts: StrPath) -> None:
-    """`files` holds the data set's file, or nothing where it is generated."""
+    """Read or generate a graph, and write it to `prepared` and its size and origin to `facts`.
+
+    `files` holds the data set's file, and is empty for a generated one.
+    """
     with phase("read"):
         if files:
             options = {key: entry[key] for key in _GRAPH_OPTIONS + _TEXT_OPTIONS if key in entry}

@@ -1,4 +1,4 @@
-"""What surrounds every rule's script: its threads, its log and its one-line errors."""
+"""Sets up each rule's script: its threads, its log and its one-line errors."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ log = logging.getLogger("phasefit")
 
 @contextmanager
 def job(snakemake: Any) -> Iterator[dict[str, Any]]:
-    """Takes the object that a script is given, and yields its wildcards and params."""
+    """Wrap a script's work. Takes its `snakemake` object, and yields its wildcards and params."""
     console = logging.StreamHandler()
     console.setLevel(logging.WARNING)
     logging.basicConfig(
@@ -58,7 +58,7 @@ def use_threads(count: int) -> None:
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules_loaded: int) -> Any:
-    """Finding the libraries is slow, so it is done again only after an import."""
+    """Return a controller of the loaded thread pools. It is cached until the next import."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -72,7 +72,7 @@ def _available(wanted: list[int], cores: int) -> list[int]:
 
 
 def _users_line(error: BaseException) -> str:
-    """Where in the user's own modules an error arose, or nothing."""
+    """Return the file and line at which an error arose in the user's own modules, or ""."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if Path(frame.filename).parent == Path.cwd():
             return f"{Path(frame.filename).name}, line {frame.lineno}: "

@@ -1,4 +1,4 @@
-"""Building, sweeping and running one algorithm on one prepared table."""
+"""Builds, sweeps and runs one algorithm on one prepared table."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ Options = Mapping[str, Any]
 
 
 def build_kmeans(prepared: StrPath, output: StrPath, clusters: int, device: str) -> None:
-    """A kernel has the table's width and the number of clusters compiled in."""
+    """Compile the k-means kernel for this table's width and this number of clusters."""
     device = devices.resolve(device)
     kernel = KMeansKernel(_load(prepared), clusters, device)
     timings.record_build(output, "kmeans", device, kernel.compile)
@@ -73,7 +73,7 @@ def build(
     **_: Any,
 ) -> None:
     """Compile a user's reduction for this table. A plain function is only imported."""
-    chosen, arguments = _found(algorithm, options, settings)
+    chosen, arguments = _algorithm_and_arguments(algorithm, options, settings)
     device = device_of(chosen, device)
     call = chosen.call(_load(prepared), device, arguments)
 
@@ -146,12 +146,17 @@ def _save(case: Case, columns: Sequence[str], answer: StrPath, summary: StrPath)
 
 
 def _case(name: str, prepared: StrPath, device: str, options: Options, settings: Options) -> Case:
-    (algorithm, arguments), matrix = _found(name, options, settings), _load(prepared)
+    (algorithm, arguments), matrix = (
+        _algorithm_and_arguments(name, options, settings),
+        _load(prepared),
+    )
     return Case(algorithm, matrix, device, arguments, len(matrix))
 
 
-def _found(name: str, options: Options, settings: Options) -> tuple[registry.Algorithm, Options]:
-    """The algorithm, with its options and those of the table's `settings` that it takes."""
+def _algorithm_and_arguments(
+    name: str, options: Options, settings: Options
+) -> tuple[registry.Algorithm, Options]:
+    """Return the algorithm, and its options with those of the table's `settings` that it takes."""
     algorithm = registry.find(name, "tables")
     algorithm.check_options(options)
     taken = {key: value for key, value in settings.items() if key in algorithm.options}

@@ -22,7 +22,7 @@ _NO_MPI = "mpi4py is not installed. Install phasefit[mpi], and an MPI library."
 
 
 def adapter(output: StrPath, adapter: str, quick: bool) -> None:
-    """All studies on the node's adapter, or else registration alone on its stand-in."""
+    """Run the studies on the node's RDMA adapter. Without one, time registration with io_uring."""
     if adapter or studies.has_adapter():
         studies.over_verbs(output, adapter=adapter, quick=quick)
         return
@@ -33,7 +33,7 @@ def adapter(output: StrPath, adapter: str, quick: bool) -> None:
 
 
 def messages(output: StrPath, transport: str, launcher: str, quick: bool) -> None:
-    """The studies over MPI: on this node, or for "network" wherever the launcher puts ranks."""
+    """Run the studies over MPI: on this node or, for "network", under the launcher."""
     if find_spec("mpi4py") is None:
         TRANSFERS.write(output, [], not_run=_NO_MPI)
         return
@@ -42,7 +42,7 @@ def messages(output: StrPath, transport: str, launcher: str, quick: bool) -> Non
 
 
 def across(prepared: StrPath, output: StrPath, launcher: str, ranks: int, **settings: Any) -> None:
-    """k-means on a table's rows, shared out among ranks. Without a launcher, on this node."""
+    """Run k-means with a table's rows split among MPI ranks. Without a launcher, all are local."""
     if find_spec("mpi4py") is None:
         RANKS.write(output, [], not_run=_NO_MPI)
         return

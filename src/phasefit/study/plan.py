@@ -1,7 +1,10 @@
-"""What a config asks to be run, and which of the user's code each job depends on.
+"""Expands the config into tasks and baselines, with the digests of the user's code for each.
 
-Every Snakemake process imports this. What it returns becomes the rules' params, so a job is rerun
-exactly when its own options, baselines or code have changed.
+A *task* is one algorithm with one set of options. `options: {pagerank: {damping: [0.5, 0.9]}}`
+gives the tasks `pagerank@damping~0.5` and `pagerank@damping~0.9`.
+
+Tasks and baselines become the rules' params, so Snakemake reruns a job exactly when its own
+options, baselines or code have changed. Every Snakemake process imports this module.
 """
 
 import itertools
@@ -16,8 +19,9 @@ from phasefit import registry, user_code
 from phasefit.errors import InputError
 from phasefit.results import OURS
 from phasefit.study import config
-from phasefit.study.config import Entry, at
+from phasefit.study.config import Entry, located_errors
 
+# The baselines that come with phasefit, and the kind of data set that each is for.
 SHIPPED = {
     "networkx": "graphs",
     "igraph": "graphs",
@@ -34,7 +38,7 @@ _FORMATS = {
 
 
 def datasets(settings: Mapping[str, Any], kind: str) -> dict[str, Entry]:
-    """The graphs or the tables by name, each with its `tasks` and its `baselines` worked out."""
+    """Return the graphs or the tables by name, each with its `tasks` and `baselines` filled in."""
     return {
         name: entry | {"tasks": tasks(entry, kind), "baselines": baselines(settings, entry, kind)}
         for name, entry in config.datasets(settings[kind], kind).items()
@@ -45,21 +49,21 @@ def check_tuned(names: Iterable[str]) -> None:
     for name in names:
         if not registry.is_users(name):
             config.check_named([name], registry.TUNED, "tuner > algorithms")
-        with at("tuner > algorithms"):
+        with located_errors("tuner > algorithms"):
             registry.find(name)
 
 
 def tasks(entry: Entry, kind: str) -> dict[str, Entry]:
-    """Each algorithm of a data set under each point of its grid, by its name in file names."""
+    """Return a data set's tasks, by the names that they have in paths."""
     where = f"{kind} > {entry['name']}"
     config.check_named(entry["options"], entry["algorithms"], f"{where} > options")
     found: dict[str, Entry] = {}
     for name in entry["algorithms"]:
         options = entry["options"].get(name, {})
-        with at(f"{where} > algorithms"):
+        with located_errors(f"{where} > algorithms"):
             algorithm = registry.find(name, kind)
         if not registry.is_users(name):  # A user's is checked by the job that imports it.
-            with at(f"{where} > options"):
+            with located_errors(f"{where} > options"):
                 algorithm.check_options(options)
         for chosen, varied in config.grid(options, f"{where} > options"):
             stem = name + "".join(f"@{k}~{config.in_file_name(v)}" for k, v in varied.items())
@@ -79,7 +83,7 @@ def task(algorithm: str, options: Mapping[str, Any] | None = None, parameters: s
 
 
 def code_of(names: Iterable[str]) -> dict[str, str]:
-    """The digests of the user's modules that these algorithms or functions need."""
+    """Return the digests of the user's modules that these algorithms or functions need."""
     return {
         module: digest
         for name in filter(registry.is_users, names)
@@ -91,7 +95,7 @@ _digests = cache(user_code.digests)
 
 
 def all_code(settings: Mapping[str, Any], entries: Iterable[Entry]) -> dict[str, str]:
-    """The digests of all of the user's code that is timed."""
+    """Return the digests of all of the user's code that is timed."""
     found = code_of(settings["tuner"]["algorithms"])
     for entry in entries:
         for each in itertools.chain(entry["tasks"].values(), *entry["baselines"].values()):
@@ -100,11 +104,11 @@ def all_code(settings: Mapping[str, Any], entries: Iterable[Entry]) -> dict[str,
 
 
 def baselines(settings: Mapping[str, Any], entry: Entry, kind: str) -> dict[str, list[Entry]]:
-    """For each algorithm of a data set, the baselines that run beside it."""
+    """Return the baselines for each algorithm of a data set."""
     found: dict[str, list[Entry]] = {algorithm: [] for algorithm in entry["algorithms"]}
     for given in entry.get("baselines", settings["baselines"]):
         baseline = {"name": given} if isinstance(given, str) else dict(given)
-        with at(f"baselines > {baseline['name']}"):
+        with located_errors(f"baselines > {baseline['name']}"):
             algorithms = _algorithms_of(baseline, settings, entry, kind)
             for algorithm in algorithms:
                 if baseline["name"] in [OURS, *(other["name"] for other in found[algorithm])]:
@@ -116,7 +120,7 @@ def baselines(settings: Mapping[str, Any], entry: Entry, kind: str) -> dict[str,
 def _algorithms_of(
     baseline: Entry, settings: Mapping[str, Any], entry: Entry, kind: str
 ) -> list[str]:
-    """Those of the data set's algorithms that a baseline is for."""
+    """Return those of a data set's algorithms that a baseline applies to."""
     is_own = bool({"function", "command"} & baseline.keys())
     if not is_own and baseline["name"] not in SHIPPED:
         raise InputError(
@@ -141,7 +145,7 @@ def _algorithms_of(
 
 
 def _completed(baseline: Entry, settings: Mapping[str, Any], kind: str) -> Entry:
-    """A checked baseline, with its defaults and the digests of its code."""
+    """Check a baseline, and return it with its defaults and the digests of its code."""
     baseline = {key: value for key, value in baseline.items() if key != "algorithms"}
     ways = [way for way in ("function", "command") if way in baseline]
     if len(ways) > 1:
@@ -169,16 +173,16 @@ def _completed(baseline: Entry, settings: Mapping[str, Any], kind: str) -> Entry
 
 @cache
 def _files_among(words: Sequence[str]) -> dict[str, str]:
-    """The digests of a command's program or script, where it is given as a path."""
+    """Return the digests of a command's program and script, if they are given as paths."""
     named = [word for word in words[:2] if len(word) < 256 and Path(word).is_file()]
     return {word: user_code.digest(Path(word)) for word in named}
 
 
 def own_figures(references: Iterable[str], taken: Iterable[str]) -> dict[str, Entry]:
-    """The user's plotting functions, by the names of their figures."""
+    """Return the user's plotting functions, by the names of their figures."""
     found: dict[str, Entry] = {}
     for reference in references:
-        with at("figures > own"):
+        with located_errors("figures > own"):
             user_code.check(reference)
             name = user_code.split(reference)[1]
             if name in {*taken, *found}:

@@ -1,7 +1,8 @@
-"""Timing contenders in turn, so that a drift in the machine's speed falls on all of them alike.
+"""Times several contenders in turn, so that a drift in the machine's speed affects all alike.
 
-A round times each contender once, in a shuffled order. A repeat that was disturbed is run again,
-and flagged if every attempt was.
+A contender is one way to run a case: a schedule, a baseline, or a number of threads. Each round
+times every contender once, in a shuffled order, so three rounds of three may run as BAC, CAB, ABC.
+A repeat that was disturbed by other work is run again, and is flagged if every attempt was.
 """
 
 import math
@@ -18,11 +19,13 @@ Row = dict[str, Any]
 
 _ATTEMPTS = 3
 _CLEAR_LOSS = 2.0  # A contender this many times slower than the leader cannot win by luck.
-_SHORT_S = 0.05  # A shorter run would mostly show the caches that the one before it left.
+_SHORT_S = 0.05  # A shorter run is warmed up first, or it would time the previous run's caches.
 
 
 @dataclass(eq=False)
 class Contender:
+    """Something to time. `labels` go into each of its `rows`, which `race` fills."""
+
     time: Callable[[], float]  # Runs once, and returns the seconds that count.
     threads: int
     labels: Mapping[str, Any]
@@ -34,7 +37,7 @@ class Contender:
 
 
 def timer(prepare: Callable[[], Callable[[], object]]) -> Callable[[], float]:
-    """A contender's `time`, from an untimed function that returns the call to time."""
+    """Return a contender's `time`. It calls `prepare`, and times the call that this returns."""
 
     def seconds() -> float:
         call = prepare()
@@ -46,10 +49,10 @@ def timer(prepare: Callable[[], Callable[[], object]]) -> Callable[[], float]:
 
 
 def race(contenders: Sequence[Contender], repeats: int, drop_losers: bool = False) -> list[Row]:
-    """A row for each repeat of each contender, which has been run once before.
+    """Time the contenders, which must be warmed up, and return a row for each repeat of each.
 
-    With `drop_losers`, a clear loser leaves after two rounds. Those two only screen, and are each
-    other's second attempt.
+    With `drop_losers`, a clear loser is dropped after two rounds. Those two rounds are not run
+    again when disturbed, since only the faster of them counts.
     """
     running, order = list(contenders), random.Random(0)
     for repeat in range(repeats):
@@ -67,7 +70,7 @@ def race(contenders: Sequence[Contender], repeats: int, drop_losers: bool = Fals
 
 
 def _round(contenders: list[Contender], attempts: int) -> dict[Contender, Row]:
-    """Each contender's first undisturbed attempt, or failing that its fastest."""
+    """Return each contender's first undisturbed attempt, or else its fastest."""
     kept: dict[Contender, Row] = {}
     for _ in range(attempts):
         for contender, row in _attempt(contenders).items():
@@ -78,7 +81,7 @@ def _round(contenders: list[Contender], attempts: int) -> dict[Contender, Row]:
 
 
 def _attempt(contenders: Sequence[Contender]) -> dict[Contender, Row]:
-    """Time each once. Short runs share a window, over which other work is measured."""
+    """Time each contender once. Short runs share one window for measuring other work."""
     rows: dict[Contender, Row] = {}
     waiting = list(contenders)
     while waiting:
@@ -96,7 +99,7 @@ def _attempt(contenders: Sequence[Contender]) -> dict[Contender, Row]:
 
 
 def _once(contender: Contender) -> Row:
-    """One timing. A short run is done twice, and the first only warms the caches."""
+    """Return one timing. A short run is done twice, and the first only warms the caches."""
     use_threads(contender.threads)
     for _ in range(2):
         waits, start = disturbance.waits_s(), time.perf_counter()

@@ -1,4 +1,4 @@
-"""Copying into the results what the report needs from outside them, so that they stand alone."""
+"""Copies the jobs' history and the provenance into the results, so that those stand alone."""
 
 import json
 import platform
@@ -24,7 +24,7 @@ _PACKAGES = (
 
 
 def usage(rules: Collection[str], runs: StrPath, phases: StrPath, samples: StrPath) -> None:
-    """From the history, the costliest recent run of each of `rules`."""
+    """Write the history's three tables for the costliest recent run of each of `rules`."""
     recorded = history.runs()
     chosen = largest_runs(recorded[recorded.rule.isin(rules) & (recorded.status != "running")])
     schemas.RUNS.write(runs, chosen)
@@ -35,7 +35,7 @@ def usage(rules: Collection[str], runs: StrPath, phases: StrPath, samples: StrPa
 def provenance(
     path: StrPath, runs: Paths, config: Mapping[str, Any], modules: Mapping[str, str]
 ) -> None:
-    """`modules` has the SHA-256 of each of the user's modules and programs."""
+    """Write the commit, the processors, the versions, the config and the `modules`' digests."""
     versions = {d.name: d.version for d in distributions() if d.name.startswith(_PACKAGES)}
     # Snakemake reads a JSON config into OrderedDicts, which YAML has no plain form for.
     plain = json.loads(json.dumps(dict(config), default=str))

@@ -1,4 +1,4 @@
-"""What the sweep and run rules of graphs and of tables have in common."""
+"""The steps that the sweep and run rules of graphs and of tables share."""
 
 import json
 import platform
@@ -42,7 +42,7 @@ def sweep_options(
 
 
 def sweep_code(case: Case, threads: int, trials: int, repeats: int) -> list[Row]:
-    """The sweep of what is no graph program: a reduction's options, or a function's one way."""
+    """Sweep an algorithm without schedules: a reduction's options, or a function as it is."""
     if not case.algorithm.is_reduction:
         return race([case.contender(AUTOTUNED, threads)], repeats)
     call = case.call(AUTOTUNED)
@@ -55,7 +55,10 @@ def fastest(contenders: Iterable[Contender]) -> Contender:
 
 
 def winners(sweep: StrPath, thread_counts: Iterable[int]) -> tuple[str, dict[int, str]]:
-    """The device of a sweep, and for each count of threads the fastest choice at the nearest."""
+    """Return a sweep's device, and the fastest choice for each number of threads.
+
+    A number that was not swept gets the choice of the nearest that was.
+    """
     swept = SWEEPS.read(sweep)
     medians = swept.groupby(["threads", "choice"])["time_s"].median()
     nearest = {
@@ -68,6 +71,7 @@ def winners(sweep: StrPath, thread_counts: Iterable[int]) -> tuple[str, dict[int
 def write(
     schema: Schema, path: StrPath, rows: Sequence[Row], device: str, algorithm: str, **labels: Any
 ) -> None:
+    """Write timings with their processor and provenance, and warn if any was disturbed."""
     processor = " with ".join(dict.fromkeys(map(devices.describe, ("cpu", device))))
     shared = {"device": device, "processor": processor, "algorithm": algorithm, **labels}
     schema.write(

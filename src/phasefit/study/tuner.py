@@ -1,4 +1,4 @@
-"""Sweeping the corpus, training the autotuner on the record, and scoring what it learnt."""
+"""The autotuner's rules: sweep the corpus, train on the sweeps, and score the model."""
 
 import math
 import shutil
@@ -25,7 +25,7 @@ def sweep_share(
     algorithms: Sequence[str],
     device: str,
 ) -> None:
-    """Sweep one job's share of the corpus. Its graphs' own tables outlive an interrupted job."""
+    """Sweep one job's share of the corpus. An interrupted job keeps the graphs it finished."""
     names = corpus.names(max_edges or math.inf, per_family)[share::shares]
     identity = config.in_file_name([*algorithms, plan.code_of(algorithms)])
     unfinished = Path(output).with_name(f".{Path(output).stem}-{identity}")

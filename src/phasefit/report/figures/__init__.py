@@ -1,4 +1,7 @@
-"""The study's figures. Each reads Parquet files, saves its images and returns its numbers."""
+"""The study's figures. Each is a function that reads Parquet files and saves its images.
+
+It returns the numbers that it drew, which `draw` saves as CSV and as a LaTeX table.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -35,7 +38,7 @@ FIGURES: dict[str, Drawing] = {
     "reservations": reserving.waste,
     "comparison": pipeline.comparison,
 }
-# What is printed of a figure's numbers, where all of them would not fit a page.
+# These shorten a figure's numbers for its LaTeX table, where all of them would not fit a page.
 _IN_PRINT: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
     "throughput": sweeps.summary,
     "kmeans_options": sweeps.summary,
@@ -69,7 +72,7 @@ def draw(
 
 
 def not_run(sources: Sequence[StrPath]) -> str | None:
-    """Why there is nothing to draw. A study that cannot run leaves its reason in an empty table."""
+    """Return why there is nothing to draw, or None. A study's empty table holds the reason."""
     if not sources:
         return "no data set in the config asks for it."
     reasons = [tables.provenance(source).get("not_run") for source in sources]
@@ -77,7 +80,7 @@ def not_run(sources: Sequence[StrPath]) -> str | None:
 
 
 def _users(function: str, sources: Paths, images: Paths) -> pd.DataFrame:
-    """`function(figure, runs)` draws, and may return its numbers. Otherwise they are the runs'."""
+    """Draw a user's `function(figure, runs)`, and return its numbers, or else the median times."""
     runs = _timings.read(TIMINGS, sources)
     with style.figure(*images, width_in=style.COLUMN_IN, height_in=2.4) as figure:
         numbers = user_code.load(function)(figure, runs.copy())
@@ -91,7 +94,7 @@ def _users(function: str, sources: Paths, images: Paths) -> pd.DataFrame:
 
 
 def _for_print(numbers: pd.DataFrame) -> pd.DataFrame:
-    """Without the columns that say nothing, and with an interval in one."""
+    """Return the numbers without constant or empty columns, and with each interval in one cell."""
     constant = [
         column
         for column in ("processor", "device", "threads", "system")

@@ -113,7 +113,7 @@ def _with_agreement(numbers: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _means(found: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The estimates over all data sets, where there are several on one kind of processor."""
+    """Return the geometric means over data sets, for each processor that ran several."""
     means = intervals.averaged(found, keys)
     means = timings.with_flags(means[means.pop("datasets") > 1], found, keys)
     return means.assign(dataset=ALL)

@@ -11,7 +11,7 @@ from phasefit.files import Paths
 from phasefit.report import bars, style
 from phasefit.results.placement import TRANSFERS
 
-_MOSTLY = 0.9
+_MOSTLY = 0.9  # A buffer counts as being in hugepages if this share of it is.
 _NOTHING_SENT = "there is neither an adapter nor an MPI transport to measure."
 
 
@@ -88,7 +88,7 @@ def _read(sources: Paths, *studies: str) -> pd.DataFrame:
 
 
 def _quartiles(rows: pd.DataFrame, keys: list[str], value: str) -> pd.DataFrame:
-    """Microsecond timings have wild outliers, so their range would hide all else."""
+    """Return medians and quartiles. Microsecond timings have outliers that would dwarf a range."""
     grouped = rows.groupby(keys, sort=False)[value]
     columns = {value: 0.5, "low": 0.25, "high": 0.75}
     return pd.DataFrame({name: grouped.quantile(q) for name, q in columns.items()}).reset_index()
@@ -100,7 +100,7 @@ def _size(panels: int) -> dict[str, float]:
 
 
 def _lines(axes: Axes, numbers: pd.DataFrame, series: pd.Series, x: str, y: str) -> None:
-    """`series` names each row of the whole figure, so that a series has one look in all panels."""
+    """Draw a line for each series. `series` covers all panels, so that a series has one style."""
     for name, own in numbers.groupby(series, sort=False):
         look = style.series(list(series.unique()).index(name), markersize=2.5)
         (line,) = axes.plot(own[x], own[y], label=name, **look)

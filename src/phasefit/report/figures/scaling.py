@@ -1,4 +1,4 @@
-"""How time goes with the threads (strong scaling), with the size, and with both (weak scaling)."""
+"""Draws time against threads (strong scaling), against size, and against both (weak scaling)."""
 
 from typing import Any
 
@@ -16,8 +16,8 @@ from phasefit.results import OURS
 from phasefit.results.pipeline import TIMINGS
 
 _PANEL_IN = 1.9
-_MOST_LINES = 6
-# For each study: what goes along and what goes up, with their labels.
+_MOST_LINES = 6  # A panel with more data sets draws them all in grey.
+# For each study: the x column and its label, and the y column and its label.
 _AXES = {
     "strong": ("threads", "threads", "speed_up", "speed-up"),
     "size": ("size", "edges or rows", "time_ms", "time (ms)"),
@@ -52,6 +52,7 @@ def scaling(sources: Paths, images: Paths) -> pd.DataFrame:
 
 
 def _strong(runs: pd.DataFrame) -> pd.DataFrame:
+    """Return each data set's speed-up and efficiency over its run with the fewest threads."""
     threads = runs.groupby(CASE).threads
     runs = runs.assign(fewest=threads.transform("min"))[threads.transform("nunique") > 1]
     first = runs[runs.threads == runs.fewest]
@@ -61,9 +62,10 @@ def _strong(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _weak(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each count of threads gets the size that best keeps the smallest one's size per thread.
+    """Return the speed-up and efficiency along each series of sizes.
 
-    The speed-up is that of the work done in a second, which allows for an inexact size.
+    Each thread count is paired with the size whose size per thread is closest to the smallest
+    run's. The speed-up compares work per second, so the sizes need not be exact multiples.
     """
     keys = [*CASE, "series", "threads", "size"]
     rates = intervals.estimates(runs, keys, runs.work / runs.time_s)
@@ -100,14 +102,14 @@ def _draw(images: Paths, numbers: pd.DataFrame) -> None:
                 axes.set_ylabel("")
             title = f"{style.wrapped(panel, 56 // columns)}\n{study} scaling"
             axes.set_title(title, fontsize="small" if columns > 4 else "medium")
-        looks = {bars.shorten(name, 24): style.series(slot) for slot, name in enumerate(names)}
+        styles = {bars.shorten(name, 24): style.series(slot) for slot, name in enumerate(names)}
         if is_crowded.any():
-            looks["each data set"] = _FAINT
+            styles["each data set"] = _FAINT
         if (is_crowded & (shown.study == "strong")).any() and shown.processor.nunique() == 1:
-            looks[timings.ALL] = {"color": "black"}
+            styles[timings.ALL] = {"color": "black"}
         if (shown.study != "size").any():
-            looks["ideal"] = _IDEAL
-        style.legend(figure, [Line2D([], [], label=name, **look) for name, look in looks.items()])
+            styles["ideal"] = _IDEAL
+        style.legend(figure, [Line2D([], [], label=name, **look) for name, look in styles.items()])
         style.note(figure, note)
 
 

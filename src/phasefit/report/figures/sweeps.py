@@ -20,7 +20,7 @@ def kernel_options(sources: Paths, images: Paths) -> pd.DataFrame:
 
 
 def summary(numbers: pd.DataFrame) -> pd.DataFrame:
-    """For print: each sweep's default, its best choice, and the speed of both."""
+    """Return, for the LaTeX table, each sweep's best choice with its speed and the default's."""
     value = numbers.columns[numbers.columns.get_loc("low") - 1]
     sweeps = _labelled(numbers).groupby(_KEYS, sort=False)
     best = _labelled(numbers).loc[sweeps[value].idxmax()]
@@ -29,14 +29,14 @@ def summary(numbers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _swept(sources: Paths, images: Paths, value: str, unit: str) -> pd.DataFrame:
-    """A few sweeps get a panel of bars each. Of many, each is one row."""
+    """Draw a panel of bars for each sweep or, if they would not fit, one row of dots for each."""
     rows = timings.read(SWEEPS, sources)
     rows = rows.sort_values("algorithm", key=lambda names: pd.factorize(names)[0], kind="stable")
     rows[value] = rows.work / rows.time_s / 1e6
     keys = [*_KEYS, "choice"]
     numbers = timings.with_flags(bars.spread(rows, keys, value), rows, keys)
     shown = _labelled(timings.at_most_threads(numbers))
-    # The search over numbers, such as chunk sizes, stays in the table.
+    # The search over parameters, such as chunk sizes, is only in the table.
     shown, note = timings.marked(shown[~shown.choice.str.contains(r"=\d+(?:,|$)")])
     groups = [group for _, group in shown.groupby(["panel", "row"], sort=False)]
     columns = style.columns(len(groups), bars.height_in(max(map(len, groups))))
@@ -64,7 +64,7 @@ def _swept(sources: Paths, images: Paths, value: str, unit: str) -> pd.DataFrame
 
 
 def _labelled(numbers: pd.DataFrame) -> pd.DataFrame:
-    """A sweep's first choice is its default."""
+    """Return the numbers with a `label`, and with `is_default` set on each sweep's first choice."""
     defaults = numbers.groupby(_KEYS).choice.transform("first")
     labels = list(map(timings.in_words, numbers.choice, defaults))
     return numbers.assign(label=labels, is_default=numbers.choice == defaults)

@@ -1,4 +1,4 @@
-"""Reading timings for the figures, and marking those that call for care."""
+"""Reads timings for the figures, and marks those that were disturbed or disagree."""
 
 import json
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from phasefit.results.pipeline import AUTOTUNED
 from phasefit.tables import Schema
 
 CASE = ["algorithm", "dataset", "processor"]
-ALL = "geometric mean"  # Stands for a data set's name in a row about all of them.
+ALL = "geometric mean"  # The data set's name in a row that averages all data sets.
 
 
 def read(schema: Schema, sources: Paths) -> pd.DataFrame:
-    """The rows of these files, in which `algorithm` is the label with its parameters."""
+    """Return the rows of these files, with each algorithm's label and parameters as `algorithm`."""
     frames = []
     for path in sources:
         older = {"system": OURS, "processor": tables.provenance(path).get("device", "")}
@@ -32,17 +32,18 @@ def read(schema: Schema, sources: Paths) -> pd.DataFrame:
 
 
 def at_most_threads(rows: pd.DataFrame, keys: Sequence[str] = CASE[:2]) -> pd.DataFrame:
+    """Return the rows that have the highest thread count of their group."""
     return rows[rows.threads == rows.groupby(list(keys)).threads.transform("max")]
 
 
 def with_flags(numbers: pd.DataFrame, rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-    """Add how many of the repeats behind each number were disturbed."""
+    """Return the numbers with `disturbed`: how many of the repeats behind each were disturbed."""
     counts = rows.groupby(list(keys), dropna=False).disturbed.sum().reset_index()
     return numbers.merge(counts, how="left", on=list(keys))
 
 
 def marked(numbers: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """The numbers with a `panel` and a `row` for a dot plot, and a note that explains the marks."""
+    """Return the numbers with a `panel` and a `row` for a dot plot, and a note on the row marks."""
     row, notes = numbers.dataset.astype(str), []
     flags = {"† some repeats shared their cores with other work": numbers.disturbed > 0}
     if "agrees" in numbers:
@@ -64,7 +65,7 @@ def threads_of(numbers: pd.DataFrame) -> str:
 
 
 def in_words(choice: str, default: str = "{}") -> str:
-    """A schedule's choices, or those of a kernel's options that differ from the default's."""
+    """Return a short label for a schedule, or for the kernel options that differ from `default`."""
     if choice.startswith("{"):
         usual = json.loads(default)
         changed = [f"{k}={v}" for k, v in json.loads(choice).items() if v != usual.get(k)]

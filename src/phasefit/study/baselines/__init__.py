@@ -1,6 +1,6 @@
-"""Other implementations of an algorithm, made ready to race ours on the same data.
+"""Baselines: other implementations of an algorithm, timed beside ours on the same data.
 
-A baseline gets the data in its own form, and that conversion is not timed. Its first run warms it
+A baseline gets the data in its own format, and that conversion is not timed. Its first run warms it
 up and gives the answer that is compared with ours.
 """
 
@@ -24,7 +24,10 @@ from phasefit.study.race import Contender
 
 
 class Baselines:
-    """The config's `entries` on one data set. Their files lie beside `output` inside `with`."""
+    """The config's baseline `entries` on one data set.
+
+    Use it in a `with` block. The files that it writes lie beside `output` until the block ends.
+    """
 
     def __init__(self, entries: Sequence[Entry], data: Any, output: StrPath) -> None:
         Path(output).parent.mkdir(parents=True, exist_ok=True)
@@ -38,6 +41,7 @@ class Baselines:
         self._scratch.cleanup()
 
     def contenders(self, case: Case, thread_counts: Sequence[int]) -> list[Contender]:
+        """Return a contender for each baseline that supports the case, and each thread count."""
         found = []
         for entry in self._entries:
             try:
@@ -58,20 +62,23 @@ class Baselines:
     def _run(self, entry: Entry, case: Case, threads: int) -> Run:
         forms, algorithm = self._forms, entry.get("like", case.algorithm.name)
         if "command" in entry:
-            return commands.users(entry, forms, case, threads)
+            return commands.user_command(entry, forms, case, threads)
         if "function" in entry:
             function = user_code.load(entry["function"])
             arguments = case.arguments
             if entry["format"] in ("igraph", "scipy"):
                 arguments = forms.by_position(case)
             arguments = accepted(function, {**arguments, "threads": threads})
-            return in_process(functools.partial(function, forms.held(entry["format"]), **arguments))
+            return in_process(
+                functools.partial(function, forms.in_memory(entry["format"]), **arguments)
+            )
         if entry["name"] == "gap":
             return commands.gap(Path(entry["folder"]).expanduser(), algorithm, forms, case, threads)
         return libraries.run(entry["name"], algorithm, forms, case)
 
 
 def _agrees(run: Run, case: Case) -> bool | None:
+    """Run a baseline once. Return whether its answer is ours, or None if that cannot be told."""
     found, expected = run.answer(), case.answer
     if found is None or case.algorithm.gives_path:  # Of equally short paths, any will do.
         return None

@@ -36,8 +36,8 @@ _GAP_RESOLUTION_S = 1e-5
 _DELTAS = [2**power for power in range(15)]
 
 
-def users(entry: Entry, forms: Forms, case: Case, threads: int) -> Run:
-    """The config's command. No shell sees it, so each value stays within its word."""
+def user_command(entry: Entry, forms: Forms, case: Case, threads: int) -> Run:
+    """Return the run of a command in the config. It has no shell, so a value is always one word."""
     answer_file = forms.folder / "answer.txt"
     values = forms.by_position(case, first=int(entry["format"] in FROM_ONE))
     if start := case.algorithm.start:
@@ -91,7 +91,7 @@ def reported(words: Sequence[str], pattern: str, threads: int) -> list[float]:
 
 
 def gap(binaries: Path, algorithm: str, forms: Forms, case: Case, threads: int) -> Run:
-    """One of GAP's programs. They print only a summary of an answer, which is compared."""
+    """Return the run of one of GAP's programs. Only a summary of its answer can be compared."""
     require(algorithm in _GAP_PROGRAMS, "GAP does not have it")
     arguments = forms.by_position(case)
     plain = not (arguments.get("weighted") or arguments.get("personalization"))
@@ -125,7 +125,7 @@ class Gap:
         self.delta = 1
 
     def times(self, algorithm: str, source: int | None, repeats: int, **limits: Any) -> list[float]:
-        """The seconds that GAP reports for each trial, after one to warm up."""
+        """Return the seconds that GAP reports for each trial, after one to warm up."""
         words = self.command(algorithm, source, repeats + 1, **limits)
         times = reported(words, r"Trial Time:\s*(\S+)", self._threads)
         return [max(time_s, _GAP_RESOLUTION_S / 2) for time_s in times[1:]]
@@ -144,7 +144,7 @@ class Gap:
         return [str(self._binaries.absolute() / _GAP_PROGRAMS[algorithm]), *words]
 
     def tune_delta(self, source: int | None) -> None:
-        """Try powers of two, until one takes twice as long as the best."""
+        """Set `delta` to the best power of two. The search stops when the time has doubled."""
         found: dict[int, float] = {}
         for self.delta in _DELTAS:
             found[self.delta] = min(self.times("sssp", source, 2))

@@ -1,7 +1,7 @@
-"""A data set in the forms that baselines take: other libraries' objects, and files.
+"""Converts a data set to the forms that baselines take: other libraries' objects, and files.
 
 NetworkX gets the graph's own ids. Everywhere else a vertex is its position in `ids`, counted from
-the number at which the format starts.
+0, or from 1 in the formats of FROM_ONE.
 """
 
 import struct
@@ -25,18 +25,18 @@ _SUFFIXES = {
 
 
 class Forms:
-    """Makes each form once. Files go into `folder`."""
+    """One data set in any form. Each form is made once, and files are written to `folder`."""
 
     def __init__(self, data: Any, folder: Path) -> None:
         self.data, self.folder = data, folder
-        self._held: dict[str, Any] = {"phasefit": data}
+        self._in_memory: dict[str, Any] = {"phasefit": data}
         self._written: set[str] = set()
 
-    def held(self, library: str) -> Any:
-        if library not in self._held:
+    def in_memory(self, library: str) -> Any:
+        if library not in self._in_memory:
             convert = {"networkx": _networkx, "igraph": _igraph, "scipy": Graph.to_scipy}[library]
-            self._held[library] = convert(self.data)
-        return self._held[library]
+            self._in_memory[library] = convert(self.data)
+        return self._in_memory[library]
 
     def file(self, format: str) -> Path:
         path = self.folder / f"data.{_SUFFIXES.get(format, format)}"
@@ -46,7 +46,7 @@ class Forms:
         return path
 
     def by_position(self, case: Case, first: int = 0) -> dict[str, Any]:
-        """A case's arguments, with positions in place of vertex ids."""
+        """Return a case's arguments with vertex ids replaced by positions from `first`."""
         arguments = dict(case.arguments)
         for name in arguments.keys() & case.algorithm.vertex_parameters.keys():
             is_list = isinstance(arguments[name], list)
@@ -62,7 +62,7 @@ def has_whole_weights(graph: Graph) -> bool:
 
 
 def _edges(graph: Graph, once: bool) -> pd.DataFrame:
-    """Tails, heads and weights. With `once`, an undirected edge is listed from its higher end."""
+    """Return the columns u, v and weight. With `once`, an undirected edge is listed only once."""
     tails, heads = edge_ends(graph)
     weights = graph.outgoing.weights if graph.weighted else 1
     edges = pd.DataFrame({"u": tails, "v": heads, "weight": weights})
@@ -107,7 +107,7 @@ def _write(data: Any, format: str, path: Path) -> None:
 
 
 def _write_edges(graph: Graph, format: str, path: Path) -> None:
-    """An edge list has an undirected edge in both directions, since it cannot say that it is."""
+    """Write a line for each edge. An undirected edge is listed both ways, except in mtx."""
     edges, vertices, header = _edges(graph, once=format == "mtx"), graph.num_vertices, ""
     if format in FROM_ONE:
         edges = edges.assign(u=edges.u + 1, v=edges.v + 1)
@@ -138,7 +138,7 @@ def _write_metis(graph: Graph, path: Path) -> None:
 
 
 def _write_gap(graph: Graph, path: Path, weighted: bool) -> None:
-    """GAP's serialised graph: its sizes, and the rows of each direction."""
+    """Write GAP's serialised graph: its sizes, and the CSR arrays of each direction."""
     with path.open("wb") as file:
         sizes = len(graph.outgoing.neighbors), graph.num_vertices
         file.write(struct.pack("=?qq", graph.directed, *sizes))

@@ -1,4 +1,4 @@
-"""Our algorithms in NetworkX, igraph, SciPy and scikit-learn.
+"""The counterparts of our algorithms in NetworkX, igraph, SciPy and scikit-learn.
 
 Only the library's own call is timed. An answer that depends on a random order is not compared.
 """
@@ -38,7 +38,7 @@ def run(library: str, algorithm: str, forms: Forms, case: Case) -> Run:
 def _networkx(algorithm: str, forms: Forms, arguments: Arguments) -> Run | None:
     import networkx as nx
 
-    g, source = forms.held("networkx"), arguments.get("source")
+    g, source = forms.in_memory("networkx"), arguments.get("source")
     weight = "weight" if arguments.get("weighted") else None
 
     def own(function: Any, *positional: Any, **named: Any) -> Any:
@@ -93,7 +93,7 @@ def _networkx(algorithm: str, forms: Forms, arguments: Arguments) -> Run | None:
 
 
 def _igraph(algorithm: str, forms: Forms, arguments: Arguments) -> Run | None:
-    g, source = forms.held("igraph"), arguments.get("source")
+    g, source = forms.in_memory("igraph"), arguments.get("source")
     lengths = "weight" if forms.data.weighted else None
     weights = "weight" if arguments.get("weighted") else None
     match algorithm:
@@ -135,7 +135,7 @@ def _igraph(algorithm: str, forms: Forms, arguments: Arguments) -> Run | None:
 def _scipy(algorithm: str, forms: Forms, arguments: Arguments) -> Run | None:
     from scipy.sparse import csgraph
 
-    matrix, source = forms.held("scipy"), arguments.get("source")
+    matrix, source = forms.in_memory("scipy"), arguments.get("source")
     match algorithm:
         case "bfs":
             search = partial(csgraph.breadth_first_order, matrix, source)
@@ -170,12 +170,12 @@ def _scikit_learn(algorithm: str, matrix: np.ndarray, arguments: Arguments) -> R
 
 
 def _explain_alike(theirs: Any, ours: Any) -> bool:
-    """A randomised solver is exact only to a few digits."""
+    """Whether two PCAs explain the same variance, to the few digits of a randomised solver."""
     return np.allclose(theirs.explained_variance_ratio_, ours.explained_variance_ratio_, atol=1e-3)
 
 
 def _ranks_agree(arguments: Arguments, theirs: Any, ours: np.ndarray) -> bool:
-    """A run that stops at `tol` is within tol / (1 - damping) of the limit, in all."""
+    """Whether two PageRanks agree. Each is within tol / (1 - damping) of the limit, in L1."""
     slack = 2 * arguments["tol"] / (1 - arguments.get("damping", 0.85))
     return np.abs(theirs - ours).sum() <= slack + 1e-6
 

@@ -1,4 +1,4 @@
-"""What a baseline is once it has its data and arguments."""
+"""`Run`: a baseline with its data and arguments bound, ready to be timed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,16 +17,19 @@ def _unchanged(answer: Any) -> Any:
 
 @dataclass(frozen=True)
 class Run:
-    time: Callable[[], float]
-    answer: Callable[[], Any]  # Runs once. None is an answer that cannot be compared.
+    time: Callable[[], float]  # Runs it, and returns the seconds.
+    answer: Callable[[], Any]  # Runs it, and returns the answer, or None if none can be compared.
     rtol: float = 1e-6
-    compare: Callable[[Any, Any], bool] | None = None  # Of its answer and ours, in place of `rtol`.
+    compare: Callable[[Any, Any], bool] | None = None  # Takes its answer and ours. Replaces `rtol`.
 
 
 def in_process(
     call: Callable[[], Any], convert: Callable[[Any], Any] | None = _unchanged, **comparison: Any
 ) -> Run:
-    """Time `call`. `convert` gives its result the shape of ours, or is None if nothing can."""
+    """Return the run of a Python call.
+
+    `convert` gives its result the shape of our answer, and is None if they cannot be compared.
+    """
 
     def answer() -> Any:
         result = call()
@@ -36,5 +39,6 @@ def in_process(
 
 
 def require(condition: object, reason: str) -> None:
+    """Raise UnsupportedError with this reason unless the condition holds."""
     if not condition:
         raise UnsupportedError(reason)
