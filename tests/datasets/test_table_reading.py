@@ -95,6 +95,9 @@ def test_every_way_of_saving_gives_the_same_table(read, style):
         ("Run 7\n1.5 2.5\n2.5 3.5\n", "line 1 .*--skip-lines 1 if it is a title"),
         ("Soil readings\n1.5 2.5 3.1\n2.2 3.1 4.7\n", "line 1 .*if it is a title"),
         ("3 2\nthe 0.1 0.2\nof 0.3 0.4\n", "declares 3 words"),
+        ("12 2\n" + "0.5 1.5\n" * 12, "line 1 .*size of the table"),
+        ("12\n" + "0.5\n" * 12, "line 1 .*size of the table"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 0.5\n", "Matrix Market"),
         ("a,b\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],
@@ -136,6 +139,15 @@ def test_numbers_beside_an_empty_corner_name_columns(read, labels):
 
 def test_the_row_numbers_that_r_quotes_are_no_values(read):
     assert read('"1" 5 7\n"2" 6 3\n').values.tolist() == [[5, 7], [6, 3]]
+
+
+def test_an_old_index_is_left_out_and_any_other_row_numbers_are_mentioned(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["a", "b"])
+    resaved = frame.reset_index(names="Unnamed: 0").reset_index(names="Unnamed: 0.1")
+    assert read(resaved.to_csv()).columns == ("a", "b")
+    for text in frame.to_csv(header=False), frame.to_csv(index_label="id"):
+        assert "may be row numbers" in read(text).reading.warning
+    assert not read(text, "id", "a").reading.warning
 
 
 def test_a_first_row_in_equal_steps_is_mentioned(read):

@@ -1,3 +1,5 @@
+import io
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -166,13 +168,39 @@ def test_pandas_header_above_ids_from_one_is_refused(read_text):
     assert read_text(CLUB.to_csv(index=False), header=True).num_edges == 78
 
 
+@pytest.mark.parametrize("first_id", [0, 1])
+@pytest.mark.parametrize("sizes", ["34 78", "34 34 78"])
+def test_a_first_line_of_counts_is_no_edge(read_text, sizes, first_id):
+    edges = CLUB + first_id - 1 if sizes == "34 78" else (CLUB + first_id - 1).assign(weight=5)
+    text = f"{sizes}\n" + edges.to_csv(sep=" ", header=False, index=False)
+    with pytest.raises(InputError, match=r"numbers of vertices and edges.*--header"):
+        read_text(text)
+    assert read_text(text, skip_lines=1).num_edges == 78
+
+
+def test_the_row_labels_of_a_filtered_or_resaved_frame_are_no_vertices(read_text):
+    expected = set(map(tuple, CLUB.to_numpy().tolist()))
+    by_r = "".join(f'"{3 * row}" {u} {v}\n' for row, u, v in CLUB.itertuples())
+    resaved = CLUB.set_axis(["giver", "taker"], axis=1)
+    for _ in range(2):
+        resaved = pd.read_csv(io.StringIO(resaved.to_csv()))
+    assert set(edges_of(read_text(by_r))) == set(edges_of(read_text(resaved.to_csv()))) == expected
+
+
+CONTACTS = CLUB.set_axis(28820 + CLUB.index // 3 * 20)
+COLUMNS = {"columns": [0, 1, 2]}
+
+
 @pytest.mark.parametrize(
     ("contents", "doubt", "option"),
     [
         ("0,1\n1,2\n2,3\n", "may be the header that pandas writes", {"header": False}),
-        (CLUB[[1, 0]].to_csv(header=False), "may be row numbers", {"columns": [0, 1, 2]}),
+        (CLUB[[1, 0]].to_csv(header=False), "may be row numbers", COLUMNS),
+        (CLUB.sample(frac=1, random_state=0).to_csv(header=False), "may be row numbers", COLUMNS),
+        (CONTACTS.to_csv(header=False), "may be row numbers or times", COLUMNS),
+        (CLUB.to_csv(sep=" ", index=False), "may be the header that pandas", {"header": False}),
     ],
-    ids=["header", "index"],
+    ids=["header", "index", "shuffled index", "times", "header between blanks"],
 )
 def test_a_less_likely_reading_gets_a_warning_until_it_is_ruled_out(
     tmp_path, recwarn, contents, doubt, option
@@ -182,6 +210,11 @@ def test_a_less_likely_reading_gets_a_warning_until_it_is_ruled_out(
     assert not recwarn
     with pytest.warns(UserWarning, match=doubt):
         assert edges_of(graph.read(tmp_path / "a.csv")) == edges_of(settled)
+
+
+def test_a_format_that_could_pass_for_an_edge_list_is_refused(read_text):
+    with pytest.raises(InputError, match="TGF format"):
+        read_text("1 ann\n2 bob\n#\n1 2\n", "friends.tgf")
 
 
 def test_a_title_does_not_choose_the_separator(read_text):

@@ -82,7 +82,9 @@ class Layout:
         """Whether the first column has row labels: it lacks a name, or is quoted as R does it."""
         if self.header:
             return self.width > 1 and not self.header[0]
-        return self.counts_rows and bool(re.fullmatch(r'"1"[^"]+', self.sample[0].line.text))
+        # R keeps the numbers of the rows that it has filtered or sorted, so they may be any.
+        are_quoted = all(re.fullmatch(r'"[0-9]+"[^"]+', row.line.text) for row in self.sample)
+        return are_quoted and len(set(self.column(0))) == len(self.sample)
 
     @property
     def short_title(self) -> Row | None:

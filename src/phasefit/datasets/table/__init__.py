@@ -43,6 +43,8 @@ def read(
             reading.format, table = "a NumPy or SciPy archive", read_npz(source, columns)
         elif head.startswith(b"PAR1") or source.suffix == ".parquet":
             reading.format, table = "Parquet", read_parquet(source, columns)
+        elif head.lstrip(b"%").lower().startswith(b"matrixmarket"):
+            raise InputError("it is in Matrix Market's format. Save it with scipy.sparse.save_npz.")
         else:
             table = read_text(source, columns, options, totals, reading)
         if not table.values.size:

@@ -1,5 +1,6 @@
 """The `Table` that every format's reader returns, and the choice of its columns by name."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 
 from phasefit.datasets.reading import Reading, listed
 from phasefit.errors import InputError
+
+# Each time that pandas loads a table and saves it again, the old index gets such a name.
+_OLD_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,7 @@ def choose(
     """
     if wanted is not None:
         return [_position(names, name) for name in wanted], ()
-    # A table that pandas has saved, loaded and saved again has its old index under this name.
-    usable = [keep and name != "Unnamed: 0" for name, keep in zip(names, usable, strict=True)]
+    usable = [keep and not _OLD_INDEX.fullmatch(x) for x, keep in zip(names, usable, strict=True)]
     if not any(usable):
         raise InputError(f"it has no column of numbers among {listed(names)}")
     skipped = tuple(name for name, keep in zip(names, usable, strict=True) if not keep)

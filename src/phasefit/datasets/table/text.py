@@ -28,6 +28,7 @@ from phasefit.datasets.source import Source
 from phasefit.datasets.table.columns import Table, choose, numbered
 from phasefit.errors import InputError
 
+_FEW_ROWS = 10  # So few rows may follow a pattern by chance.
 _DIALECT = Dialect(comment_marks="#", hashtags=True)
 # Any word may have a vector, so nothing starts a comment or a quotation.
 _WORD_VECTORS = Dialect(comment_marks="", quotes=False, decimal=".")
@@ -57,8 +58,12 @@ def read_text(
         usable = list(layout.numeric)
         usable[0] &= not layout.has_row_labels
         chosen, skipped = choose(names, usable, wanted)
+        if wanted is None:
+            _doubt_row_numbers(layout, chosen[0], names[chosen[0]], reading)
         blocks, last = _values(text, layout, chosen, names)
     count = sum(map(len, blocks))
+    if not layout.header and options.header is None and count > _FEW_ROWS:
+        _refuse_sizes(layout, count)
     if declared not in (None, count):
         raise InputError(f"line 1 declares {declared:,} words, and the file has {count:,}")
     if totals:
@@ -128,6 +133,22 @@ def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
     if _is_series(first) and not any(map(_is_series, below[:20])):
         reading.doubts.append(f"line {line.number} is read as values, but may be a --header")
     return layout
+
+
+def _doubt_row_numbers(layout: Layout, column: int, name: str, reading: Reading) -> None:
+    """Warn if a column of values only counts the rows, as an index or an id does."""
+    cells = layout.column(column)
+    if len(cells) > _FEW_ROWS and (is_numbering(cells, 0) or is_numbering(cells, 1)):
+        reading.doubts.append(
+            f"column {shown(name)} is read as values, but may be row numbers (--column settles it)"
+        )
+
+
+def _refuse_sizes(layout: Layout, count: int) -> None:
+    """Refuse a first row, of `count` in all, that gives the size of the table below it."""
+    line, cells = layout.sample[0]
+    if cells in ([str(count - 1)], [str(count - 1), str(layout.width)]):
+        raise line.error(f"this may be values, or the size of the table below. {HEADER_OR_NOT}")
 
 
 def _is_series(cells: list[str]) -> bool:

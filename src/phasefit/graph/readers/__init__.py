@@ -73,6 +73,8 @@ _FOREIGN = {
     rb"\s*(/\*.*\*/\s*)?(strict\s+)?(di)?graph\b[^\n]*\s*\{\s": "in Graphviz's DOT format",
     rb"(?i)\s*(dl\s+n\w*\s*=|dl\s*\n|nodedef>|leda\.graph)": "in UCINET's, GDF's or LEDA's format",
 }
+# These have no signature, and could pass for an edge list.
+_FOREIGN_SUFFIXES = {".lgl": "LGL", ".tgf": "TGF", ".g6": "graph6", ".s6": "sparse6"}
 
 
 def read(
@@ -136,8 +138,8 @@ def _format(source: Source) -> str:
         if re.match(signature, head):
             return name
     foreign = [what for signature, what in _FOREIGN.items() if re.match(signature, head)]
-    if foreign or source.suffix == ".lgl":
-        what = foreign[0] if foreign else "in LGL's format"
+    if foreign or source.suffix in _FOREIGN_SUFFIXES:
+        what = foreign[0] if foreign else f"in the {_FOREIGN_SUFFIXES[source.suffix]} format"
         raise InputError(f"it is {what}. Save the graph as GraphML, or as an edge list.")
     if source.suffix in _SHARED_SUFFIXES and re.match(rb"(?i)\s*[cpe]\b", head):
         return _SHARED_SUFFIXES[source.suffix]

@@ -54,21 +54,37 @@ def detect_header(layout: Layout, request: Request) -> Layout:
 
 def has_index(layout: Layout) -> bool:
     """Whether the first column numbers the rows, with numbers that the second does not have."""
-    is_unlike_second = _may_label_rows(layout) and set(layout.column(0)).isdisjoint(
-        layout.column(1)
-    )
-    return layout.counts_rows and (is_unlike_second or (layout.width > 2 and layout.has_row_labels))
+    if not layout.counts_rows:
+        return False
+    if layout.width > 2 and layout.has_row_labels:
+        return True
+    return _may_label_rows(layout) and set(layout.column(0)).isdisjoint(layout.column(1))
 
 
-def check_first_column(layout: Layout, request: Request) -> None:
-    """Refuse a first column without a name that is likely an index, and warn of one that may be."""
+def refuse_index(layout: Layout) -> None:
+    """Refuse a first column without a name that is likely an index."""
     if len(layout.sample) > 2 and has_index(layout):
         raise layout.sample[0].line.error(
             f"the first column may number the rows or hold sources. {choose.HOW_TO_CHOOSE}"
         )
-    if layout.counts_rows and len(layout.sample) >= _MANY_EDGES and _may_label_rows(layout):
+
+
+def doubt_sources(layout: Layout, columns: Sequence[int], request: Request) -> None:
+    """Warn if the columns chosen as target and weight look more like an edge's ends.
+
+    The column chosen as source may then be an index that was filtered or shuffled, an edge's id, or
+    the time of a contact.
+    """
+    if len(columns) < 3 or len(layout.sample) < _MANY_EDGES:
+        return
+    sources, targets, weights = (set(layout.column(at)) for at in columns)
+    shared = len(targets & weights)
+    never_repeat = len(sources) == len(layout.sample) >= 2 * len(targets)
+    are_unlike = sources.isdisjoint(targets) and 4 * shared >= len(targets | weights)
+    if shared and (never_repeat or are_unlike):
         request.reading.doubts.append(
-            "the first column is read as sources, but may be row numbers (--columns settles it)"
+            f"column {columns[0]} is read as sources, but may be row numbers or times "
+            "(--columns settles it)"
         )
 
 
@@ -114,9 +130,14 @@ def check_first_lines(
         why = "no other line has these names"
     if why:
         raise line.error(f"this may be a header or an edge, since {why}. {HEADER_OR_NOT}")
-    if not graph.named and _starts_like_pandas(layout) and layout.dialect.separator != " ":
-        is_repeated = any(row.cells[:2] == ends for row in layout.sample[1:])
-        if layout.width > 2 or is_repeated or _only_on_first_line(graph, layout, [0]):
+    if not graph.named and _starts_like_pandas(layout):
+        starts_at_leaf = _only_on_first_line(graph, layout, [0])
+        if layout.dialect.separator == " ":  # pandas seldom writes blanks, and other tools do.
+            is_doubtful = starts_at_leaf and _is_dense(graph, num_lines)
+        else:
+            is_repeated = any(row.cells[:2] == ends for row in layout.sample[1:])
+            is_doubtful = starts_at_leaf or is_repeated or layout.width > 2
+        if is_doubtful:
             request.reading.doubts.append(
                 f"line {line.number} is read as an edge, but may be the header that pandas writes "
                 "(--header or --no-header settles it)"
@@ -144,15 +165,29 @@ def _why_numbers_may_be_header(graph: Graph, num_lines: int, layout: Layout) -> 
         goes_on = _has_vertex(graph, 2) and (_has_vertex(graph, 3) or graph.num_vertices == 3)
         if not goes_on and _only_on_first_line(graph, layout, [0, 1]):
             return "pandas names columns so, and no other line has these vertices"
-        # A path or a tree often starts at a leaf. A denser graph seldom does.
-        is_dense = num_lines >= max(_MANY_EDGES, 1.5 * graph.num_vertices)
-        if is_dense and layout.dialect.separator == "," and _only_on_first_line(graph, layout, [0]):
+        is_dense_csv = layout.dialect.separator == "," and _is_dense(graph, num_lines)
+        if is_dense_csv and _only_on_first_line(graph, layout, [0]):
             return "pandas names columns so, and no other line has the vertex 0"
         if len(rest) >= _LEAST_EDGES and not any("".join(cells).isdecimal() for cells in rest):
             return "pandas names columns so, and no other line is all whole numbers"
-    if num_lines > _LEAST_EDGES and first == [str(graph.ids[-1]), str(num_lines - 1)]:
+    if num_lines > _LEAST_EDGES and _declares_counts(graph, num_lines, first):
         return "these are the numbers of vertices and edges"
     return ""
+
+
+def _is_dense(graph: Graph, num_lines: int) -> bool:
+    """Whether it is far from a path or a tree, whose first line often has a leaf."""
+    return num_lines >= max(_MANY_EDGES, 1.5 * graph.num_vertices)
+
+
+def _declares_counts(graph: Graph, num_lines: int, first: list[str]) -> bool:
+    """Whether the first line is `N M` or `N N M`, above M edges whose ids are at most N."""
+    *sizes, count = first
+    if count != str(num_lines - 1) or len(set(sizes)) != 1 or not sizes[0].isdecimal():
+        return False
+    # Read as an edge, the line has made a vertex of M itself.
+    largest = [vertex for vertex in graph.ids[-2:].tolist() if vertex != num_lines - 1][-1:]
+    return largest == [int(sizes[0])] or sizes[0] == str(graph.ids[-1])
 
 
 def _has_vertex(graph: Graph, vertex: Any) -> bool:

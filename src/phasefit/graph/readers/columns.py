@@ -26,7 +26,7 @@ _PAIRS = (
     *(("row", "col(umn)?"), ("a", "b"), ("i", "j"), ("ego", "alter"), ("citing", "cited")),
     *(("follower.*", "follow(ee|ed).*"), ("sender(id)?", "(recipient|receiver)(id)?")),
 )
-_ROW_LABEL = "|index|row|(edge|link|row)id|unnamed0|indexlevel0"
+_ROW_LABEL = "|index|row(names)?|(edge|link|row)id|unnamed0[0-9]*|(index)?level0"
 _KEY = "(edge|link|row|record)?(id|key|no|nr|number)|edge|link|pk|[of]id"
 _NO_WEIGHT = ".*id|key|timestamp|ts|unixts|date|year|type|label"
 HOW_TO_CHOOSE = "Give the source, target and weight with the columns option (--columns)."

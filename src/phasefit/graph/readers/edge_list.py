@@ -99,6 +99,9 @@ def read(
         declared = declared or Declared.from_comments(layout.comments)
         layout = ambiguity.detect_header(layout, request)
         columns = _columns(layout, request, declared, attributes is not None)
+        are_named = choose.names_both_ends(layout.names) or choose.usual_weights(layout.names)
+        if not (request.columns or declared.publisher or attributes or are_named):
+            ambiguity.doubt_sources(layout, columns, request)
         named = _has_names(layout, columns) if request.named is None else request.named
         # Where the caller gives the direction, each line is one edge, whatever the file declares.
         directions = gephi_column(layout) if request.directed is None else None
@@ -166,7 +169,7 @@ def _columns(
     if [layout.numeric[column] for column in filled[:3]] in ([False] * 3, [True, False, True]):
         raise first.error(f"any two of its columns may hold the vertices. {HOW_TO_CHOOSE}")
     if not declared.publisher:
-        ambiguity.check_first_column(layout, request)
+        ambiguity.refuse_index(layout)
     weighted = any(re.search("(?i)[0-9]|^(nan?|inf)$", cell) for cell in layout.column(filled[2]))
     return tuple(filled[: 3 if weighted else 2])
 
