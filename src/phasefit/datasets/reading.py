@@ -14,9 +14,7 @@ class Reading:
 
     format: str = ""
     facts: list[str] = field(default_factory=list)  # Each choice that was made, with its reason.
-    left_out: list[str] = field(
-        default_factory=list
-    )  # Lines and columns that were dropped unasked.
+    left_out: list[str] = field(default_factory=list)  # Lines and columns dropped unasked.
     doubts: list[str] = field(default_factory=list)  # Other readings, less likely but possible.
     may_be_table: bool = False  # Whether a graph's file could just as well be a table.
     comments: int = 0  # The number of comment lines.

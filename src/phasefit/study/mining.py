@@ -146,10 +146,8 @@ def _save(case: Case, columns: Sequence[str], answer: StrPath, summary: StrPath)
 
 
 def _case(name: str, prepared: StrPath, device: str, options: Options, settings: Options) -> Case:
-    (algorithm, arguments), matrix = (
-        _algorithm_and_arguments(name, options, settings),
-        _load(prepared),
-    )
+    algorithm, arguments = _algorithm_and_arguments(name, options, settings)
+    matrix = _load(prepared)
     return Case(algorithm, matrix, device, arguments, len(matrix))
 
 

@@ -92,11 +92,8 @@ class Dialect(NamedTuple):
         with_separator = [cell for cells in tables[" "] for cell in cells if best in cell]
         decimals = sum(numbers.is_number(cell) and cell[-1] != "," for cell in with_separator)
         splits = 2 * scores[best].split_rows > scores[" "].split_rows
-        return (
-            " "
-            if not splits or starts[0] > starts[1] or 2 * decimals > len(with_separator)
-            else best
-        )
+        is_decimal_mark = 2 * decimals > len(with_separator)
+        return " " if not splits or starts[0] > starts[1] or is_decimal_mark else best
 
     def _table(self, lines: list[Line]) -> list[list[str]]:
         """Return the first cells of the rows of the most common width, or [] for a lone title."""

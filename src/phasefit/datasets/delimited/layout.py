@@ -90,11 +90,8 @@ class Layout:
     def short_title(self) -> Row | None:
         """The title just above the values, if it has one cell fewer, as R's header has too."""
         for line, cells in self.titles[-1:]:
-            if (
-                line.number == self.lines_above
-                and len(cells) == self.width - 1
-                and not is_padded(cells)
-            ):
+            is_short = len(cells) == self.width - 1 and not is_padded(cells)
+            if is_short and line.number == self.lines_above:
                 return Row(line, cells)
         return None
 
@@ -259,11 +256,9 @@ def _with_header(layout: Layout, is_header: HeaderTest | None) -> Layout:
     if len(names) >= width and not any(names[width:]):
         reason = f"header on line {line.number}"
         return replace(layout, header=names[:width], reason=reason, titles=titles[:-1])
-    # R quotes the names and the row names, and gives the row names no name.
+    # R quotes the names and the row names. A number with decimals is no row name.
     quoted = line.text.startswith('"') and layout.sample[0].line.text.startswith('"')
-    quoted &= not (
-        layout.numeric[0] and "." in layout.sample[0].cells[0]
-    )  # No row name has decimals.
+    quoted &= not (layout.numeric[0] and "." in layout.sample[0].cells[0])
     if len(names) == width - 1 and (quoted or (names[0] != "1" and named_by_r(names))):
         return layout.with_row_names()
     return layout
@@ -280,9 +275,8 @@ def _starts_with_labelled_header(layout: Layout) -> bool:
     if corner:
         return is_numbering(names, 0) and len(names) > 1 and numbers.is_number(labels[0])
     is_index = len(labels) > 1 and (is_numbering(labels, 0) or is_numbering(labels, 1))
-    return (
-        is_numbering(names, 0) or is_index or (all(labels) and not numbers.mostly_numbers(labels))
-    )
+    are_words = all(labels) and not numbers.mostly_numbers(labels)
+    return is_numbering(names, 0) or is_index or are_words
 
 
 def _refuse_doubtful_titles(layout: Layout, above: list[Row], is_header: HeaderTest | None) -> None:
@@ -295,12 +289,9 @@ def _refuse_doubtful_titles(layout: Layout, above: list[Row], is_header: HeaderT
                 f"{len(cells)} fields, where the rows below have {layout.width}. Mend it or, "
                 f"if it is a title, use the skip_lines option (--skip-lines {layout.lines_above})."
             )
-    if (
-        len(above) < 2
-        or layout.width < 2
-        or not layout.header
-        or (is_header and is_header(layout.header))
-    ):
+    if len(above) < 2 or layout.width < 2 or not layout.header:
+        return
+    if is_header and is_header(layout.header):
         return
     (first, cells), (second, _) = above[-2:]
     adjacent = first.number + 1 == second.number == layout.lines_above

@@ -106,11 +106,8 @@ def _layout(text: Text, options: TextOptions, reading: Reading) -> Layout:
     if layout.short_title and layout.width > 2 and (layout.counts_rows or not layout.numeric[0]):
         return layout.with_row_names()
     for line, cells in layout.titles[-1:]:
-        if (
-            line.number == layout.lines_above
-            and not is_padded(cells)
-            and not line.text.startswith("%")
-        ):
+        is_plainly_title = is_padded(cells) or line.text.startswith("%")
+        if line.number == layout.lines_above and not is_plainly_title:
             raise line.error(
                 f"{len(cells)} fields, where the rows below have {layout.width}. Mend it, name the "
                 "--separator, or pass --no-header if it is a title."

@@ -54,11 +54,10 @@ def _guard(function: Routine, types: Mapping[str, object]) -> Routine | None:
                     if not ir.reads(part) & local and _loads_are_safe(part, types)
                 ]
             case _:
-                return (
-                    Routine((), (_without_short_circuit(updates.all_of(conditions)),))
-                    if conditions
-                    else None
-                )
+                break
+    if not conditions:
+        return None
+    return Routine((), (_without_short_circuit(updates.all_of(conditions)),))
 
 
 def _loads_are_safe(node: Expr | ir.Stmt, types: Mapping[str, object]) -> bool:
@@ -85,9 +84,9 @@ def _can_speculate(function: Routine, types: Mapping[str, object]) -> bool:
 def _without_short_circuit(value: Expr) -> Expr:
     """Replace `and` and `or` by their bitwise forms, which need no branch."""
     value = ir.map_operands(value, _without_short_circuit)
-    return (
-        replace(value, op=_BITWISE.get(value.op, value.op)) if isinstance(value, Apply) else value
-    )
+    if isinstance(value, Apply) and value.op in _BITWISE:
+        return replace(value, op=_BITWISE[value.op])
+    return value
 
 
 def _and(a: Expr, b: Expr) -> Expr:

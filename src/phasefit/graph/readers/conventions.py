@@ -67,9 +67,8 @@ class Declared:
 
     def check_count(self, edges: EdgeList, request: Request) -> None:
         """Refuse fewer edges than are declared. More are usual, as SNAP may list each both ways."""
-        if (
-            len(edges) < self.num_edges and self.weights != "positive"
-        ):  # Its count includes repeats.
+        # KONECT's count for "positive" weights includes the repeats that a weight stands for.
+        if len(edges) < self.num_edges and self.weights != "positive":
             require_count(len(edges), self.num_edges, "edges")
         if self.num_edges and len(edges) != self.num_edges:
             request.reading.facts.append(

@@ -133,10 +133,9 @@ def _layout(text: Text, request: Request, attributes: Attributes | None) -> Layo
         return layout
     # Among names, #ai is a hashtag, and only "# ai" is a comment.
     with_hashtags = find(Dialect(hashtags=True))
-    only_prose = (
-        layout is None and with_hashtags is not None and with_hashtags.dialect.separator == " "
-    )
-    return None if only_prose else with_hashtags
+    if layout is None and with_hashtags and with_hashtags.dialect.separator == " ":
+        return None  # The file has nothing but comments.
+    return with_hashtags
 
 
 def _columns(

@@ -72,14 +72,12 @@ def recognise(layout: Layout, request: Request) -> Layout | None:
         layout = replace(layout, sample=sample, numeric=layout.numeric[:-1], header=header)
     found = layout
     if not layout.header and request.text.header is None and len(layout.sample) > 1:
-        corner, *labels = layout.sample[0].cells
+        (corner, *labels), rows_below = layout.sample[0].cells, len(layout.sample) - 1
         if layout.titles and _names_match_labels(layout.titles[-1].cells, layout.sample):
             found = layout.with_row_names()
         elif not numbers.is_number(corner) and _names_match_labels(labels, layout.sample[1:]):
             found = layout.with_header_row()
-        elif is_numbering([corner, *labels], 0) and _is_square(
-            layout.width, len(layout.sample) - 1
-        ):
+        elif is_numbering([corner, *labels], 0) and _is_square(layout.width, rows_below):
             found = layout.with_header_row()  # pandas' numbers for the columns, without its index
     if request.format == "matrix":
         return found
@@ -129,11 +127,8 @@ def read_text(text: Text, layout: Layout, request: Request) -> Graph:
 
     layout.record(request.reading)
     types = dict.fromkeys(columns, "float64") | ({0: "string"} if labelled else {})
-    blocks = list(
-        rows.read(
-            text, layout.lines_above, rows.RowFormat(layout.dialect, layout.width, types), convert
-        )
-    )
+    row_format = rows.RowFormat(layout.dialect, layout.width, types)
+    blocks = list(rows.read(text, layout.lines_above, row_format, convert))
     array = sparse.vstack([block for block, _ in blocks], "csr")
     labels = [label for _, part in blocks for label in part]
     column_names = (layout.header or [])[labelled:]

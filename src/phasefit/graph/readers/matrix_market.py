@@ -73,9 +73,8 @@ def _sizes(line: Line, comments: list[Line]) -> tuple[Line, int, int]:
     """Return the line that has the sizes, and its numbers of vertices and entries."""
     sizes = whole_numbers(line.text.split(maxsplit=4)) or []
     # Network Repository has some files whose sizes are in the last comment.
-    commented = (
-        whole_numbers(comments[-1].text.lstrip("%# ").split(maxsplit=4)) if comments else None
-    )
+    last_comment = comments[-1].text.lstrip("%# ") if comments else ""
+    commented = whole_numbers(last_comment.split(maxsplit=4))
     if commented and len(commented) == 3 and commented[0] == commented[1] and commented != sizes:
         return comments[-1], commented[0], commented[2]
     if len(sizes) != 3:

@@ -61,9 +61,8 @@ class Stage:
         if not repeats and candidate == representative and self.iterations > 2:
             if math.isinf(self._probed_s[candidate]):
                 return 1
-            is_promising = (
-                self._probed_s[candidate] <= CLEAR_LOSS * best + _NOISE_S or not representative
-            )
+            is_default = candidate == 0
+            is_promising = is_default or self._probed_s[candidate] <= CLEAR_LOSS * best + _NOISE_S
             # The first iteration has cold caches, so a loss is confirmed by a longer probe.
             affordable = int(self.iterations * best / self._probed_s[candidate])
             if not is_promising and affordable > 2 * self._probe_lengths[candidate]:
