@@ -62,6 +62,18 @@ def test_gap_reads_our_files_and_reaches_the_same_vertices(directed):
         assert time_s > 0 and agrees is (None if name in ("pagerank", "betweenness") else True)
 
 
+@pytest.mark.parametrize(("reached", "verdict"), [(77, True), (76, False)])
+def test_gap_is_compared_with_a_users_version_of_its_algorithm(experiment, reached, verdict):
+    (experiment / "mine.py").write_text("from phasefit.graph import bfs as search\n")
+    program = experiment / "bfs"
+    program.write_text(
+        f"#!/bin/sh\necho 'Trial Time: 2\nTrial Time: 1\nBFS Tree has {reached} nodes'\n"
+    )
+    program.chmod(0o755)
+    entry = {"name": "gap", "folder": experiment, "like": "bfs"}
+    assert contenders(entry, "mine:search", network(False), source=10) == [(verdict, 1)]
+
+
 def test_scikit_learn_is_compared_where_the_answer_has_no_random_start():
     matrix = np.random.default_rng(0).normal(size=(200, 3)) * [1, 2, 3]
     for name, verdict in {"pca": True, "kmeans": None}.items():

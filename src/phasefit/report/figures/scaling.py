@@ -104,7 +104,8 @@ def _draw(images: Paths, numbers: pd.DataFrame) -> None:
             axes.set_title(title, fontsize="small" if columns > 4 else "medium")
         styles = {bars.shorten(name, 24): style.series(slot) for slot, name in enumerate(names)}
         if is_crowded.any():
-            styles["each data set"] = _FAINT
+            mark = " †" * bool(shown.disturbed[is_crowded].any())
+            styles[f"each data set{mark}"] = _FAINT
         if (is_crowded & (shown.study == "strong")).any() and shown.processor.nunique() == 1:
             styles[timings.ALL] = {"color": "black"}
         if (shown.study != "size").any():

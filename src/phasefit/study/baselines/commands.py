@@ -106,7 +106,7 @@ def gap(binaries: Path, algorithm: str, forms: Forms, case: Case, threads: int) 
     def time() -> float:
         return program.times(algorithm, source, 1, **limits)[0]
 
-    if algorithm != case.algorithm.name or algorithm not in _GAP_SUMMARIES:
+    if algorithm not in _GAP_SUMMARIES or not isinstance(case.answer, np.ndarray):
         return Run(time, lambda: None)
     pattern, count = _GAP_SUMMARIES[algorithm]
     words = [*program.command(algorithm, source, trials=1), "-a"]
