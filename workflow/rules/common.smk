@@ -33,8 +33,8 @@ THREADS = max(THREAD_COUNTS)
 GPUS = settings.gpus_wanted(config["device"])
 ENVIRONMENT = f"../../envs/{'cuda' if GPUS else 'cpu'}.yaml"
 
-# On one machine a timed job runs alone. "turns" is a resource of which it takes all, while any other
-# job takes one. "stopwatch" marks the timed rules, whose threads are never refitted.
+# On one machine a timed job runs alone: it takes all of the resource "turns", while any other job
+# takes one. "stopwatch" marks the timed rules, whose threads are never refitted.
 ALONE = {"slurm_extra": "--exclusive"} if config["exclusive"] else {}
 TIMED = {"stopwatch": 1, "turns": 1000, **ALONE}
 if workflow.nodes is None:
