@@ -1,4 +1,4 @@
-"""Text, Parquet and NumPy files as a matrix of numbers with column names."""
+"""Reads a table from text, Parquet or NumPy's files, as a matrix of numbers with column names."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +43,8 @@ def read(
             reading.format, table = "a NumPy or SciPy archive", read_npz(source, columns)
         elif head.startswith(b"PAR1") or source.suffix == ".parquet":
             reading.format, table = "Parquet", read_parquet(source, columns)
+        elif head.lstrip(b"%").lower().startswith(b"matrixmarket"):
+            raise InputError("it is in Matrix Market's format. Save it with scipy.sparse.save_npz.")
         else:
             table = read_text(source, columns, options, totals, reading)
         if not table.values.size:
