@@ -60,6 +60,7 @@ def test_gap_reads_our_files_and_reaches_the_same_vertices(directed):
     for name in registry.TUNED:
         ((agrees, time_s),) = contenders(entry, name, data, **STARTS.get(name, {}))
         assert time_s > 0 and agrees is (None if name in ("pagerank", "betweenness") else True)
+    assert len(contenders(entry, "triangles", data)) == (not directed)
 
 
 @pytest.mark.parametrize(("reached", "verdict"), [(77, True), (76, False)])

@@ -44,6 +44,9 @@ _IMBALANCE = 2.0  # The width changes once one cost is so many times the other.
 # Until the overhead is this share of the graph's edges, widening has nothing to gain. A graph with
 # hubs would otherwise meet them with a wide window.
 _NEGLIGIBLE = 0.01
+# Where the pile far outnumbers a window's vertices, the search is exploding. The next window is
+# then expected to have up to so many times the repeats.
+_MOST_GROWTH = 8.0
 _RUNAWAY = 2.0  # A window is cut short after so many repeats for each of its vertices.
 
 # Once the passes over the pile are ahead of the edges' work by so many piles, the horizon goes to
@@ -118,7 +121,8 @@ def _better_stepping(state: State) -> int:
     if repeats > _IMBALANCE * overhead:
         return NARROW
     matters = state.window_overhead > _NEGLIGIBLE * state.edges
-    return WIDEN if matters and overhead > _IMBALANCE * repeats else KEEP
+    growth = min(max(_pile(state) / max(state.window_entered, 1), 1.0), _MOST_GROWTH)
+    return WIDEN if matters and overhead > _IMBALANCE * growth * repeats else KEEP
 
 
 @routine
