@@ -4,6 +4,7 @@ A block stays in its core's cache from one step to the next, and the steps betwe
 are parallel too. That beats one large product on BLAS's own threads.
 """
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.linalg import cython_blas
 from threadpoolctl import ThreadpoolController
 
 from phasefit import threads
@@ -66,6 +68,26 @@ def dots(block: Any, vectors: Any) -> Any:
     np.matmul(strips, vectors.T, out=found[:whole].reshape(-1, _STRIP_ROWS, len(vectors)))
     np.matmul(block[whole:], vectors.T, out=found[whole:])
     return found
+
+
+def add_scatter(block: np.ndarray, total: np.ndarray) -> None:
+    """Add `block.T @ block` to the lower triangle of `total`. Both are C-contiguous, of one type.
+
+    NumPy's product would make a new matrix and mirror it, and SciPy's `syrk` holds the GIL.
+    """
+    rows, width = (ctypes.byref(ctypes.c_int(size)) for size in block.shape)
+    one = np.ones(1, block.dtype).ctypes
+    _syrk(block.dtype)(b"U", b"N", width, rows, one, block.ctypes, width, one, total.ctypes, width)
+
+
+@functools.cache
+def _syrk(dtype: np.dtype) -> Callable[..., None]:
+    capsule = vars(cython_blas)["__pyx_capi__"]["ssyrk" if dtype == np.float32 else "dsyrk"]
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 10)(address)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype, fill: float) -> np.ndarray:

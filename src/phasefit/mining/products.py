@@ -17,7 +17,7 @@ from phasefit.mining.points import Array, Points
 # The loops that follow a product seldom read a row, so staging all rows would be wasted.
 _UNSTAGED = {"staging": False}
 # A scatter matrix is added to after so many rows, which must outweigh that work.
-_ROWS_PER_SCATTER = 2048
+_ROWS_PER_SCATTER, _ROWS_PER_STRIP = 2048, 256
 # A triangle is multiplied in panels of this many columns, which leaves out most of its zeros.
 _PANEL_COLUMNS = 96
 _NARROW = 32
@@ -67,7 +67,7 @@ class CardDistances:
 
 
 def sum_products(points: Points, anchor: Array, sums: Array, products: Array) -> None:
-    """The arithmetic has the anchor's type, and both triangles are filled."""
+    """The arithmetic has the anchor's type. Only the lower triangle of `products` is filled."""
 
     def add(rows: slice, block: Array, sums: Array, products: Array) -> None:
         deviations = block.astype(anchor.dtype) if points.is_sparse else block - anchor
@@ -75,7 +75,23 @@ def sum_products(points: Points, anchor: Array, sums: Array, products: Array) ->
         scatter = deviations.T @ deviations
         products += scatter.toarray() if points.is_sparse else scatter
 
-    points.over_blocks(add, sums, products, at_least=_ROWS_PER_SCATTER * (points.width > 128))
+    def add_in_strips(rows: slice, block: Array, sums: Array, products: Array) -> None:
+        """Each strip is centred and multiplied while it is in the cache."""
+        is_narrow = anchor.dtype != products.dtype
+        scatter = np.zeros(products.shape, anchor.dtype) if is_narrow else products
+        room = np.empty((_ROWS_PER_STRIP, points.width), anchor.dtype)
+        for start in range(0, len(block), len(room)):
+            strip = block[start : start + len(room)]
+            deviations = np.subtract(strip, anchor, out=room[: len(strip)])
+            sums += np.ones(len(strip), anchor.dtype) @ deviations
+            blas.add_scatter(deviations, scatter)
+        if is_narrow:
+            products += scatter
+
+    is_wide = points.width > 128
+    in_strips = is_wide and points.device == "cpu" and not points.is_sparse
+    work = add_in_strips if in_strips else add
+    points.over_blocks(work, sums, products, at_least=_ROWS_PER_SCATTER * is_wide)
 
 
 def sum_squares(points: Points, anchor: Array, sums: Array, squares: Array) -> None:

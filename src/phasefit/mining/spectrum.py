@@ -24,7 +24,7 @@ _EPS = np.finfo(np.float64).eps
 _TOLERANCE = {4: 1e-4, 8: 1e-9}
 _LOOP_ROWS = 256  # A loop, like the CPU's BLAS, sums about so many rows in the data's own type.
 _WIDEST_SMALL = 256  # A smaller matrix is decomposed whole, in float64 and on the host.
-_WIDEST_ON_ONE_THREAD = 1024  # LAPACK's many small steps gain nothing from threads below this.
+_WIDEST_ON_ONE_THREAD = 512  # LAPACK's many small steps gain nothing from threads below this.
 
 
 @dataclass(frozen=True)
