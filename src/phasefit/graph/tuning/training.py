@@ -31,6 +31,9 @@ _MAX_DEPTH = 7
 _MIN_SHARE = 0.03
 _WORST_LOSS = 4.0  # Losses are capped at this many runs, so that one outlier cannot shape a tree.
 _RULE_BIAS = 0.08  # The penalty for leaving a rule, as a share of the time. Noise is about this.
+# The sweep favours one thread: it times warm graphs in their best layout, and without the trials by
+# which a real run finds out that sharing does not pay.
+_CPU_FUSION_BIAS = 0.3
 _BY_THE_RULES = "the rules of thumb"
 
 # What each pattern's tree may read. Given all the features, trees learn to recognise the corpus's
@@ -74,7 +77,8 @@ def fit(recording: Recording) -> dict[str, trees.Tree]:
         labels = decision.labels(pattern)
         if "fusion=serial" in labels:
             shares = decision.seconds.min(axis=1, keepdims=True) / decision.best_run_s[:, None]
-            fitted[pattern] = _fit_with_rule(CPU_FUSION, pattern, features, losses, labels, shares)
+            bias = _CPU_FUSION_BIAS * shares
+            fitted[pattern] = _fit_with_rule(CPU_FUSION, pattern, features, losses, labels, bias)
         else:
             fitted[pattern] = _fit(pattern, features, losses, labels, _MIN_SAVING)
         if pattern in LEADING:
@@ -101,8 +105,8 @@ def _fit_by_run(pattern: str, decision: Decision) -> trees.Tree:
         return _fit(pattern, decision.features, losses, labels, _MIN_SAVING_BY_RUN)
     layout = for_layout(dense="layout=blocked" in labels)
     rules = {"block_size": BLOCK_SIZE, "method": METHOD, "duplicates": DUPLICATES, "layout": layout}
-    features = decision.features
-    return _fit_with_rule(rules[pattern], pattern, features, losses, labels, 1, _MIN_SAVING_BY_RUN)
+    rule, features = rules[pattern], decision.features
+    return _fit_with_rule(rule, pattern, features, losses, labels, _RULE_BIAS, _MIN_SAVING_BY_RUN)
 
 
 def _fit_with_rule(
@@ -111,13 +115,13 @@ def _fit_with_rule(
     features: trees.Features,
     losses: np.ndarray,
     labels: list[str],
-    shares: np.ndarray | float,
+    bias: np.ndarray | float,
     min_saving: float = _MIN_SAVING,
 ) -> trees.Tree:
-    """Return a tree whose leaves may defer to `rule`. `shares` is each state's part of its run."""
+    """Return a tree whose leaves may defer to `rule`. Any other label costs `bias` more."""
     stored = _stored(rule)
     usual = pd.Index(labels).get_indexer(trees.predict(stored, features))
-    losses = np.column_stack([losses[np.arange(len(usual)), usual], losses + _RULE_BIAS * shares])
+    losses = np.column_stack([losses[np.arange(len(usual)), usual], losses + bias])
     tree = _fit(pattern, features, losses, [_BY_THE_RULES, *labels], min_saving)
     return trees.grafted(tree, _BY_THE_RULES, stored)
 
