@@ -1,8 +1,9 @@
 """The kernel that goes through the senders' edges.
 
-On graphs of low degree the time goes to mispredicted branches: whether a row has ended, whether
-an edge matters. So where the function is straight-line code, short rows are copied to a stage in
-groups of four, surplus and all. Loops without a branch then compact the stage and deliver it.
+On rows of up to a few dozen edges the time goes to mispredicted branches: whether a row has ended,
+whether an edge matters. So where the function is straight-line code, such rows are copied to a
+staging buffer in groups of four, surplus and all. Loops without a branch then compact that buffer
+and deliver it.
 """
 
 from phasefit.graph.cpu.kernels import vertices
@@ -29,7 +30,7 @@ FLUSH = "flush"
 _MESSAGE = "staged message"
 _GROUP = 4
 _HALF_BATCH = BATCH // 2
-_SHORT_ROW = 8
+_SHORT_ROW = 64
 _EDGES_PER_LINE = 16
 _LOOK_AHEAD = 12
 
@@ -164,6 +165,7 @@ class _Push(Function):
         code, side, sender = self.code, self._side, position
         if not self._operator.everyone:
             sender = self.get_vertex(self.worker("vertices"), position)
+            self._prefetch_sender(code.op("add", position, 2 * _LOOK_AHEAD))
             ahead = code.op("add", position, _LOOK_AHEAD)
             with code.when(code.op("icmp slt", ahead, END)):
                 first, last = self.span(side, self.get_vertex(self.worker("vertices"), ahead))
@@ -176,6 +178,16 @@ class _Push(Function):
                         )
         self.bound[SENDER.name] = sender
         return self.span(side, sender)
+
+    def _prefetch_sender(self, position: Value) -> None:
+        """Fetch the offset and the values of the sender at a position of the work list."""
+        code, loads = self.code, self._operator.function.loads()
+        position = code.intrinsic("smin", position, code.op("sub", END, 1))
+        sender = self.get_vertex(self.worker("vertices"), position)
+        self.prefetch(self.rows(self._side, "offsets"), sender, "i64" if self.shape.wide else "i32")
+        sent = {load.array for _, load in loads if load.indices == (SENDER,)}
+        for array in sorted(sent & self.program.arrays.keys()):
+            self.prefetch(self.slot(array, "ptr"), sender, stored_as(self.program.dtype(array)))
 
     def _may_receive(self, receiver: Value) -> Value:
         allowed = TRUE if self._operator.to is None else self.has("allowed", receiver)
