@@ -29,7 +29,8 @@ from phasefit.registry import describe
 
 NONE = 2**31 - 1
 _LONG_ROW = 6  # Edges of the mean vertex.
-_MOST_EDGES_ALONE = 1 << 22  # A search from one end of a larger graph gets threads and the tuner.
+# A search from one end gets threads and the tuner on a graph of more edges than these.
+_MOST_EDGES_UNTUNED, _MOST_WEIGHTED_EDGES_UNTUNED = 1 << 22, 1 << 18
 
 
 class NoPathError(InputError):
@@ -165,7 +166,8 @@ def shortest_path(
     refuse_negative_weights(engine.checked(graph), "shortest_path")
     from_both_ends = _has_way_back(graph)
     arguments = source, target, graph.weighted, from_both_ends
-    is_local = from_both_ends or len(graph.outgoing.neighbors) <= _MOST_EDGES_ALONE
+    most_edges = _MOST_WEIGHTED_EDGES_UNTUNED if graph.weighted else _MOST_EDGES_UNTUNED
+    is_local = from_both_ends or len(graph.outgoing.neighbors) <= most_edges
     if is_local and engine.may_skip_tuning(device, schedule):
         count, path = engine.call_untuned(PROGRAM, graph, *arguments)
     else:
