@@ -192,8 +192,10 @@ def ended_main_thread(size, _):
 
 def files_in_memory(size, _):
     """A third each: a closed file, a file with no name, and a mapped one that must count once."""
+    import ctypes  # conda-forge's Python has no `os.memfd_create`.
+
     closed, part = f"/dev/shm/phasefit-test-{os.getpid()}", size // 3
-    nameless, mapped = os.memfd_create("nameless"), os.memfd_create("mapped")
+    nameless, mapped = (ctypes.CDLL(None).memfd_create(b"file", 0) for _ in range(2))
     with open(closed, "wb") as file:  # noqa: PTH123
         for descriptor in (file.fileno(), nameless, mapped):
             for _ in range(part // MIB):

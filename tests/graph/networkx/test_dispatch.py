@@ -71,3 +71,14 @@ def test_a_view_shows_each_change_of_the_graph_beneath(view):
     for cut in (4, 2, 1):
         roads.remove_edge(cut - 1, cut)
         assert len(nx.shortest_path_length(seen, 0, backend="phasefit")) == cut
+
+
+def test_every_parameter_of_this_networkx_is_known():
+    verdicts = {name: backend.can_run(name, (), {}) for name in backend.__all__}
+    assert verdicts == dict.fromkeys(backend.__all__, True)
+
+
+def test_a_function_with_an_unknown_parameter_is_left_to_networkx(monkeypatch):
+    monkeypatch.setattr(backend, "pagerank", lambda G, alpha=0.85: "ours")
+    with pytest.raises(NotImplementedError):
+        nx.pagerank(nx.path_graph(3), backend="phasefit")

@@ -36,7 +36,7 @@ def test_the_shipped_model_covers_every_algorithm_and_saw_no_real_graph():
     found = models.find("cpu")
     assert found.reason.startswith("the shipped model")
     assert set(found.model.trees) == set(algorithms.ALGORITHMS)
-    assert sum(found.model.trained_on.values()) >= 200 and "real" not in found.model.trained_on
+    assert set(found.model.trained_on) == {name[:-3] for name in corpus.names()}
 
 
 def test_an_installed_model_steers_the_run_unless_the_user_does():

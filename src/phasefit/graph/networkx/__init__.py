@@ -82,6 +82,12 @@ __all__ = [
 ]
 
 
+def can_run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | str:
+    """Return True, unless this version of NetworkX has given the function a parameter."""
+    unknown = dispatch.unknown_parameters(globals()[name], name)
+    return f"phasefit does not know the parameter `{min(unknown)}`" if unknown else True
+
+
 def should_run(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | str:
     """Return True, or why NetworkX would be faster. A call that names this backend skips this."""
     return dispatch.reason_to_decline(globals()[name], args, kwargs) or True

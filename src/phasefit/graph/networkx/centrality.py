@@ -75,9 +75,9 @@ def betweenness_centrality(
 
 
 def closeness_centrality(
-    G: Converted, u: Hashable = None, distance: Any = None, wf_improved: bool = True
+    G: Converted, u: Hashable = None, distance: Any = None, wf_improved: bool = True, sp: Any = None
 ) -> Scores | float:
-    decline("closeness_centrality", distance=distance)
+    decline("closeness_centrality", distance=distance, sp=sp)
     if u is None:
         return G.by_node(search_from_all(G.graph(), bool(wf_improved)))
     hops = bfs(G.reverse.graph(), G.index(u))

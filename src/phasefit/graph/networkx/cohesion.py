@@ -15,6 +15,8 @@ from phasefit.graph.networkx.converted import Converted, decline
 
 Partition = list[set[Hashable]]
 
+_USUAL_THETA = 0.01
+
 
 def core_number(G: Converted) -> dict[Hashable, int]:
     rows = G.graph().outgoing
@@ -59,9 +61,15 @@ def label_propagation_communities(G: Converted) -> ValuesView[set[Hashable]]:
 
 
 def leiden_partitions(
-    G: Converted, weight: Any = "weight", resolution: float = 1, seed: Any = None
+    G: Converted,
+    weight: Any = "weight",
+    resolution: float = 1,
+    seed: Any = None,
+    metric: str = "modularity",
+    theta: float = _USUAL_THETA,
 ) -> Iterator[Partition]:
     """Yield the partition after each pass of the Leiden method."""
+    _require_modularity(metric, theta)
     return map(G.groups, _passes(G, weight, resolution, seed))
 
 
@@ -71,11 +79,20 @@ def leiden_communities(
     resolution: float = 1,
     max_level: int | None = None,
     seed: Any = None,
+    metric: str = "modularity",
+    theta: float = _USUAL_THETA,
 ) -> Partition:
+    _require_modularity(metric, theta)
     if max_level is not None and max_level <= 0:
         raise ValueError("max_level argument must be a positive integer or None")
     *_, last = islice(_passes(G, weight, resolution, seed), max_level)
     return G.groups(last)
+
+
+def _require_modularity(metric: str, theta: float) -> None:
+    """NetworkX has these two parameters from 3.7 on, where its default metric is "cpm"."""
+    if metric != "modularity" or theta != _USUAL_THETA:
+        raise NotImplementedError('phasefit takes only metric="modularity" and the default theta')
 
 
 def _passes(G: Converted, weight: Any, resolution: float, seed: Any) -> Iterator[np.ndarray]:

@@ -39,6 +39,16 @@ def is_view(graph: nx.Graph) -> bool:
     return hasattr(graph, "_graph")
 
 
+@cache
+def unknown_parameters(function: Callable[..., Any], name: str) -> set[str]:
+    """Return the parameters of NetworkX's function of this name that ours lacks.
+
+    Even at its default, such a parameter may change what the function means.
+    """
+    theirs = getattr(nx, name, None) or getattr(nx.community, name)
+    return _defaults(theirs).keys() - _defaults(function).keys() - {"backend", "backend_kwargs"}
+
+
 def reason_to_decline(function: Callable[..., Any], args: Any, kwargs: Any) -> str | None:
     """Return why NetworkX would be faster at `function(*args, **kwargs)`, or None."""
     given = _defaults(function) | dict(zip(_defaults(function), args, strict=False)) | kwargs
