@@ -186,6 +186,17 @@ def test_a_long_chain_of_strong_components_takes_few_rounds(step):
     assert traces[0]["active_edges"].sum() < 4000 * math.log2(4000) ** 2
 
 
+@pytest.mark.parametrize("schedule", [None, ""], ids=["depth first", "multistep"])
+def test_both_methods_find_the_strong_components_of_sparse_graphs(schedule):
+    random, size = np.random.default_rng(0), 300
+    cases = [random.integers(size, size=(2, edges)) for edges in range(200, 700, 20)]
+    cases.append(np.array([np.arange(100_000), np.roll(np.arange(100_000), 1)]))  # Very deep.
+    for ends in cases:
+        built = Graph.from_edges(*ends)
+        labels = graph.strong_components(built, device="cpu", schedule=schedule)
+        registry.find("strong_components").verify(built, labels)
+
+
 def test_a_seed_shuffles_and_fixes_label_propagation():
     mesh = Graph.from_scipy(nx.to_scipy_sparse_array(nx.grid_2d_graph(12, 12)), directed=False)
     first, again, other = (graph.label_propagation(mesh, seed) for seed in (1, 1, 2))

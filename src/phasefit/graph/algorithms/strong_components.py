@@ -5,6 +5,9 @@ giant one. The rest is coloured: each vertex takes the least key that reaches it
 from a key's owner, within its colour, finds the owner's component. No component has two colours,
 so the next round keeps within each. Keys are hashed, so that a chain is cut at random, as in
 quicksort, and takes few rounds.
+
+That needs the incoming edges, which take about as long to build as one thread needs for a whole
+depth-first search. So a graph of moderate size gets Tarjan's method on the CPU instead.
 """
 
 from typing import Any
@@ -22,6 +25,7 @@ from phasefit.registry import describe
 
 DONE = -1
 VERTEX_BITS = 2**31 - 1
+_MOST_EDGES_DEPTH_FIRST = 1 << 22
 
 
 def key(v: int) -> Any:
@@ -103,6 +107,43 @@ def find_components(g: Operators) -> Any:
 PROGRAM = find_components
 
 
+@program(name="strong_components_depth_first", checked=False)
+def search_depth_first(g: Operators) -> Any:
+    """Tarjan's method (1972), without recursion. Visited vertices wait on `stack` for a component.
+
+    `low[v]` is the lowest height on that stack that v is known to reach, or 0 before its visit.
+    """
+    low, label = g.vertex_array(np.int32, 0), g.vertex_array(np.int32, None)
+    stack, path = g.vertex_array(np.int32, None), g.vertex_array(np.int32, None)
+    next_edge = g.vertex_array(np.int32, None)
+    for root in range(g.num_vertices):
+        v, edge, depth, height = root, 0, -int(low[root] != 0), 0
+        while depth >= 0:
+            if not low[v]:
+                stack[height], low[v] = v, height + 1
+                height += 1
+            neighbors, lowest = g.neighbors(v), low[v]
+            while edge < len(neighbors) and low[neighbors[edge]]:
+                lowest = min(lowest, low[neighbors[edge]])
+                edge += 1
+            low[v] = lowest
+            if edge < len(neighbors):  # Descend, and look at this edge again on the way back.
+                path[depth], next_edge[depth] = v, edge
+                v, edge, depth = int(neighbors[edge]), 0, depth + 1
+                continue
+            if stack[lowest - 1] == v:  # It and all above it are a component.
+                least = v
+                for place in range(lowest, height):
+                    least = min(least, int(stack[place]))
+                for place in range(lowest - 1, height):
+                    low[stack[place]], label[stack[place]] = VERTEX_BITS, least
+                height = int(lowest) - 1
+            depth -= 1
+            if depth >= 0:
+                v, edge = int(path[depth]), int(next_edge[depth])
+    return label
+
+
 def strong_components(
     graph: Graph,
     *,
@@ -114,7 +155,11 @@ def strong_components(
     how: dict[str, Any] = {"device": device, "schedule": schedule, "keep_on_device": keep_on_device}
     if not engine.checked(graph).directed and schedule is None:
         return connected_components(graph, **how)
-    return as_ids(graph, PROGRAM(graph, **how), device, keep_on_device)
+    if graph.num_edges <= _MOST_EDGES_DEPTH_FIRST and engine.may_skip_tuning(device, schedule):
+        labels = engine.call_untuned(search_depth_first, graph)
+    else:
+        labels = PROGRAM(graph, **how)
+    return as_ids(graph, labels, device, keep_on_device)
 
 
 def verify(graph: Graph, labels: np.ndarray) -> None:
