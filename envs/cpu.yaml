@@ -16,5 +16,5 @@ dependencies:
   - requests
   - rich
   - ruptures >=1.1.9
-  - scikit-learn >=1.6
+  - scikit-learn >=1.6.1
   - scipy >=1.15

@@ -16,7 +16,7 @@ dependencies:
   - requests
   - rich
   - ruptures >=1.1.9
-  - scikit-learn >=1.6
+  - scikit-learn >=1.6.1
   - scipy >=1.15
   # CUDA 12's wheels serve every card from sm_70, and install on a login node with no driver.
   - pip

@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.harness.workflows import MB, Workflow
 
-pytestmark = pytest.mark.xdist_group("fitting")
+# Beside a test that fills /dev/shm, the first run's peaks would be in doubt, and nothing fitted.
+pytestmark = pytest.mark.xdist_group("shared_memory")
 
 WORK = "./hold 100:1.2; echo {resources.mem_mb} {resources.mem_mib} $OMP_NUM_THREADS"
 SNAKEFILE = f"""

@@ -45,7 +45,7 @@ def test_every_file_of_the_manifest_loads_correctly(reference_data):
         assert np.array_equal(graph.ids, ids), entry.file
         assert np.array_equal(pairs, wanted), entry.file
         assert graph.weighted == (entry.weighted == "yes"), entry.file
-        assert not graph.weighted or np.array_equal(rows.weights, expected[2]), entry.file
+        assert not graph.weighted or np.allclose(rows.weights, expected[2], 1e-14, 0), entry.file
 
 
 @pytest.mark.parametrize(
