@@ -140,6 +140,11 @@ class Function(ScalarRenderer):
         hints = [constant(number, "i32") for number in (to_write, 3 if nearest else 2, 1)]
         self.code.call("llvm.prefetch.p0", [self.code.at(array, index, element), *hints], "void")
 
+    def read_at_sender(self, routine: Routine) -> list[str]:
+        """The arrays of which an edge function reads the sender's element."""
+        read = {load.array for _, load in routine.loads() if load.indices == (nodes.SENDER,)}
+        return sorted(read & self.program.arrays.keys())
+
     def rows(self, side: str, part: str) -> Value:
         return self.state(f"{_SIDES[side]}.{part}", "ptr", alone=True)
 

@@ -181,12 +181,11 @@ class _Push(Function):
 
     def _prefetch_sender(self, position: Value) -> None:
         """Fetch the offset and the values of the sender at a position of the work list."""
-        code, loads = self.code, self._operator.function.loads()
+        code = self.code
         position = code.intrinsic("smin", position, code.op("sub", END, 1))
         sender = self.get_vertex(self.worker("vertices"), position)
         self.prefetch(self.rows(self._side, "offsets"), sender, "i64" if self.shape.wide else "i32")
-        sent = {load.array for _, load in loads if load.indices == (SENDER,)}
-        for array in sorted(sent & self.program.arrays.keys()):
+        for array in self.read_at_sender(self._operator.function):
             self.prefetch(self.slot(array, "ptr"), sender, stored_as(self.program.dtype(array)))
 
     def _may_receive(self, receiver: Value) -> Value:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 from phasefit.graph.cpu.kernels.function import Function, stored_as
 from phasefit.graph.cpu.queues import BATCH
-from phasefit.graph.operators.nodes import SENDER, VERTEX, EdgeMap
+from phasefit.graph.operators.nodes import VERTEX, EdgeMap
 from phasefit.translate import ir
 from phasefit.translate.llvm.code import FLOATS, Value, constant, vector
 
@@ -47,8 +47,7 @@ class RowSums:
         self._element = stored_as(operator.sends[0].value.dtype)
         self._add = "fadd" if self._element in FLOATS else "add"
         self._terms, self._sums = function.worker("values"), function.worker("receivers")
-        sent = {load.array for _, load in operator.function.loads() if load.indices == (SENDER,)}
-        self._sent = sorted(sent & function.program.arrays.keys())
+        self._sent = function.read_at_sender(operator.function)
 
     def compute(self, first_row: Value, end_row: Value) -> None:
         """Find the sums of at most ROWS rows."""
