@@ -15,7 +15,7 @@ def both(points, weights=None, **parameters):
     return ours, sklearn.cluster.KMeans(4, **parameters).fit(points, sample_weight=weights)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     "parameters", [{}, {"init": "random"}, {"n_init": 3, "tol": 0}, {"max_iter": 2}], ids=str
@@ -58,8 +58,9 @@ def test_too_few_distinct_rows_give_a_warning_and_centres_on_them():
 def test_whole_numbers_and_any_layout_give_the_same_centres():
     pixels = (blobs(50_000) * 8 + 128).clip(0, 255).astype(np.uint8)
     expected = sklearn.cluster.KMeans(4, init=pixels[:4] + 0.123, max_iter=3).fit(pixels)
-    model = KMeans(4, init=pixels[:4] + 0.123, max_iter=3, device="cpu")
-    assert_same_attributes(model.fit(np.asfortranarray(pixels)), expected)
+    for layout in (pixels, np.asfortranarray(pixels), np.asfortranarray(pixels, float)):
+        model = KMeans(4, init=pixels[:4] + 0.123, max_iter=3, device="cpu").fit(layout)
+        assert_same_attributes(model, expected)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def independent_parse(path, entry):
         pairs = [(u, int(v)) for u, line in enumerate(lines, 1) for v in line.split()]
         return pd.DataFrame(pairs), declared
     comment = {"mtx": "%", "dimacs9": "c"}.get(entry.format, "#")
-    options = {"comment": comment, "names": range(4)}
+    options = {"comment": comment, "names": range(4), "float_precision": "round_trip"}
     table = pd.read_csv(path, sep="," if entry.format == "snap-csv" else r"\s+", **options)
     if entry.format.startswith("dimacs9"):
         table = table[table[0] == "a"].drop(columns=0).astype(int).set_axis(range(3), axis=1)
@@ -45,7 +45,7 @@ def test_every_file_of_the_manifest_loads_correctly(reference_data):
         assert np.array_equal(graph.ids, ids), entry.file
         assert np.array_equal(pairs, wanted), entry.file
         assert graph.weighted == (entry.weighted == "yes"), entry.file
-        assert not graph.weighted or np.allclose(rows.weights, expected[2], 1e-14, 0), entry.file
+        assert not graph.weighted or np.array_equal(rows.weights, expected[2]), entry.file
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def test_the_shipped_model_covers_every_algorithm_and_saw_no_real_graph():
     assert found.reason.startswith("the shipped model")
     assert set(found.model.trees) == set(algorithms.ALGORITHMS)
     assert set(found.model.trained_on) == {name[:-3] for name in corpus.names()}
+    assert sum(found.model.trained_on.values()) >= 135
 
 
 def test_an_installed_model_steers_the_run_unless_the_user_does():
